@@ -1,0 +1,1 @@
+"""Everything but the transforms, in a subpackage for each stage."""

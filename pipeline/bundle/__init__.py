@@ -1,0 +1,1 @@
+"""Reading a bundle's configs and weights, and running its jobs."""

@@ -1,0 +1,49 @@
+"""The three jobs that a config can run, whichever interface asks for them."""
+
+import sys
+from typing import Any
+
+from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.settings import TYPES
+from glioseg.pipeline.compute import choose_device, process_group
+from glioseg.pipeline.memory import keep_freed_memory
+from glioseg.pipeline.progress import show_log
+from glioseg.transforms.core.errors import InputError
+
+
+def run_job(config: Config) -> Any:
+    # Each job imports only its own stage: segmenting needs neither TensorBoard nor pandas.
+    with process_group(choose_device(config["device"])):
+        if config.job == "train":
+            from glioseg.pipeline.training.run import train
+
+            return train(config)
+        if config.job == "evaluate":
+            from glioseg.pipeline.training.evaluation import evaluate_model
+
+            return evaluate_model(config)
+        return segment(config)
+
+
+def segment(config: Config) -> None:
+    segmenter = config["evaluator"]
+    segmenter.settings = {name: config[name] for name in config.raw if name in TYPES}
+    segmenter.run()
+
+
+def launch(job: str, bundle: str) -> Any:
+    """Be a config's `run` section. Under `python -m monai.bundle`, it is the entry point too.
+
+    Args:
+        job: train, evaluate or inference.
+        bundle: the shipped bundle that the config descends from.
+    """
+    main = sys.modules["__main__"].__spec__
+    if main is None or main.name != "monai.bundle.__main__":
+        return run_job(Config.running())
+    keep_freed_memory()
+    show_log()
+    try:
+        return run_job(Config.running())
+    except (InputError, OSError) as error:
+        sys.exit(f"glioseg: {bundle} {job}: {error}")

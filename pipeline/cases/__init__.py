@@ -1,0 +1,1 @@
+"""Finding, checking and splitting cases. Nothing here imports torch."""

@@ -1,0 +1,146 @@
+"""From whatever the user points at to cases."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from glioseg.pipeline.cases.case import Case, Found, Problem, refuse
+from glioseg.pipeline.cases.datalists import read_datalist, read_nnunet
+from glioseg.pipeline.cases.folders import group_files, walk
+from glioseg.pipeline.cases.names import scheme_of_layout
+from glioseg.pipeline.cases.tables import read_table
+from glioseg.pipeline.files import read_json
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.extras import require_extra
+from glioseg.transforms.core.labels import LabelScheme, parse_scheme, scheme_from_legend
+from glioseg.transforms.core.nifti import is_nifti
+from glioseg.transforms.core.sequences import parse_series
+
+_DESCRIPTION = "dataset.json"
+_MAX_ID_BYTES = 200
+
+
+class NoCasesError(InputError):
+    """Nothing there looks like a case."""
+
+
+def find_cases(
+    data: str | Path | None,
+    labels: str | None = None,
+    scans: bool = True,
+    series: str | None = None,
+) -> Found:
+    """Find the cases in a folder, a datalist, a manifest or a CSV file.
+
+    Args:
+        labels: the label scheme, in place of the one that the layout implies.
+        scans: whether a case needs a scan. Without, masks that lie alone are cases too.
+        series: DICOM series by number, as in `flair=5,t1=none`, where the metadata is ambiguous.
+    """
+    if not data:
+        raise InputError("No data was given. Set --dataset_dir to a folder of cases or a manifest.")
+    root = Path(os.path.abspath(Path(data).expanduser()))
+    if not root.exists():
+        raise InputError(f"{root} does not exist.")
+    scheme = parse_scheme(labels) if labels else None
+    cases, problems = [], []
+    for found, description in _parts(root, parse_series(series or "")):
+        cases += [_with_scheme(case, scheme, description) for case in found.cases]
+        problems += found.problems
+    found = usable(Found(cases, problems), scans)
+    if not found.cases:
+        refuse(found.problems)
+        raise NoCasesError(
+            f"{root} holds no cases. Expected NIfTI files that name their sequence, such as "
+            "case1/flair.nii.gz or case1_t1ce.nii.gz; DICOM series; a dataset.json; or a CSV file of paths."
+        )
+    return found
+
+
+def _parts(root: Path, series: Mapping[str, str]) -> Iterator[tuple[Found, Mapping[str, Any]]]:
+    """Yield the cases under each dataset.json, with its content, and those under none."""
+    if root.suffix.lower() == ".json" and root.is_file():
+        content = _read_description(root)
+        yield _described(content, root.parent, list(walk(root.parent))), content
+        return
+    if root.is_file() and not is_nifti(root.name):
+        yield read_table(root), {}
+        return
+    files = [root] if root.is_file() else list(walk(root))
+    top = root.parent if root.is_file() else root
+    # One case's folder, or imagesTr alone, is still described by the dataset.json above it.
+    near = [path for path in (top / _DESCRIPTION, top.parent / _DESCRIPTION) if path.is_file()]
+    descriptions = {p.parent: p for p in (*near, *files) if p.name.lower() == _DESCRIPTION}
+    described: dict[Path | None, list[Path]] = defaultdict(list)
+    for path in (path for path in files if is_nifti(path.name)):
+        described[next((p for p in path.parents if p in descriptions), None)].append(path)
+    # DICOM files beside a case's NIfTI scans are what those were converted from.
+    if not described and (dicom := [path for path in files if _is_dicom(path)]):
+        require_extra("scanner", f"{root} holds DICOM files")
+        from glioseg.pipeline.dicom.series import find_studies
+
+        yield find_studies(dicom, root, series), {}
+    for folder, paths in described.items():
+        content = _read_description(descriptions[folder]) if folder else {}
+        found = _described(content, folder or top, paths)
+        inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
+        yield Found(inside, found.problems) if inside else group_files(paths, top), content
+
+
+def _is_dicom(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
+
+
+def _read_description(path: Path) -> Mapping[str, Any]:
+    content = read_json(path)
+    return content if isinstance(content, Mapping) else {"training": content}
+
+
+def _described(content: Mapping[str, Any], base: Path, paths: list[Path]) -> Found:
+    numbered = any(path.name.lower().endswith(("_0000.nii.gz", "_0000.nii")) for path in paths)
+    is_nnunet = "channel_names" in content or ("modality" in content and "splits" not in content)
+    listed = read_datalist(content, base)
+    if is_nnunet and numbered and not any(case.images[0].exists() for case in listed.cases):
+        return read_nnunet(content, [path for path in paths if is_nifti(path.name)])
+    return listed
+
+
+def _with_scheme(case: Case, given: LabelScheme | None, description: Mapping[str, Any]) -> Case:
+    scheme = given or case.scheme
+    if scheme is None and isinstance(description.get("labels"), Mapping):
+        scheme = scheme_from_legend(description["labels"])
+    return replace(
+        case, scheme=scheme or scheme_of_layout(case.id) or scheme_of_layout(case.patient)
+    )
+
+
+def usable(found: Found, scans: bool = True) -> Found:
+    """Move the cases that can't be worked on, or told apart, to the problems."""
+    uses = Counter(case.id.casefold() for case in found.cases)
+    problems = list(found.problems)
+    for case in found.cases:
+        findings = [
+            f"{path} does not exist." for path in case.images if scans and not path.exists()
+        ]
+        if scans and not case.images:
+            findings.append(f"it has the mask {case.label} but no scan that names its sequence.")
+        if uses[case.id.casefold()] > 1:
+            findings.append(f"another case has this id too ({case.files[0]}). Rename one.")
+        if case.id.startswith(".") or {"/", "\\", "\0"} & set(case.id) or _too_long(case.id):
+            findings.append("its id can't be a file name. Choose a short one without slashes.")
+        if len({path.resolve() for path in case.files}) < len(case.files):
+            findings.append("one file is given twice, as two sequences or as its mask.")
+        problems += [Problem(case.id, finding) for finding in findings]
+    bad = {problem.case for problem in problems}
+    cases = sorted((case for case in found.cases if case.id not in bad), key=lambda case: case.id)
+    return Found(cases, problems)
+
+
+def _too_long(case_id: str) -> bool:
+    return len(os.fsencode(case_id)) > _MAX_ID_BYTES

@@ -1,0 +1,63 @@
+"""Splitting cases by patient."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from glioseg.pipeline.cases.case import ANY_SPLIT, Case
+from glioseg.pipeline.cases.patients import brats_2020, known_grade
+
+SIDES = ("training", "validation", "test")
+HELD_OUT_SHARES = {
+    "middle_slice": {"validation": 0.3},
+    "multiclass": {"validation": 0.2, "test": 0.12},
+    "whole_volume": {"validation": 0.2},
+}
+
+
+def split_cases(
+    cases: Sequence[Case], split: str, seed: int = 0, trained_on: Collection[str] = ()
+) -> dict[str, list[Case]]:
+    """Return the cases of each side; all of a patient's cases share one.
+
+    A patient's side is, in this order: training, if a model being fine-tuned was trained on them;
+    what their manifest says; BraTS 2020's fixed side; or drawn by the seed, within their grade.
+    """
+    sides = dict(_fixed_sides(split))
+    for case in cases:
+        if declared := case.sides.get(split, case.sides.get(ANY_SPLIT)):
+            sides[case.patient.casefold()] = declared
+    sides |= {patient.casefold(): "training" for patient in trained_on}
+    grades = {c.patient.casefold(): c.grade or known_grade(c.patient) or "" for c in cases}
+    open_grades = {patient: grade for patient, grade in grades.items() if patient not in sides}
+    sides |= _drawn_sides(open_grades, HELD_OUT_SHARES[split], seed)
+    return {side: [c for c in cases if sides[c.patient.casefold()] == side] for side in SIDES}
+
+
+@cache
+def _fixed_sides(split: str) -> dict[str, str]:
+    manifest = brats_2020()
+    keys = manifest["splits"][split]
+    return {entry["id"].casefold(): side for side, key in keys.items() for entry in manifest[key]}
+
+
+def _drawn_sides(
+    grades: Mapping[str, str], shares: Mapping[str, float], seed: int
+) -> dict[str, str]:
+    strata = defaultdict(list)
+    for patient in sorted(grades, key=lambda name: _lot(name, seed)):
+        strata[grades[patient]].append(patient)
+    sides = dict.fromkeys(grades, "training")
+    for patients in strata.values():
+        dealt = [
+            side for side, share in shares.items() for _ in range(round(share * len(patients)))
+        ]
+        sides |= dict(zip(patients, dealt, strict=False))
+    if len(sides) > 1 and "validation" not in sides.values():
+        sides[min(sides, key=lambda name: _lot(name, seed))] = "validation"
+    return sides
+
+
+def _lot(patient: str, seed: int) -> bytes:
+    return hashlib.sha256(f"{seed}:{patient}".encode(errors="backslashreplace")).digest()

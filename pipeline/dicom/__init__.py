@@ -1,0 +1,1 @@
+"""DICOM in and out. Everything here needs the `scanner` extra."""

@@ -1,0 +1,1 @@
+"""Running a network over cases, and the folder of masks that results."""

@@ -1,0 +1,127 @@
+"""The inference job: every case of a dataset, into a folder of masks."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from monai.data import Dataset
+from monai.data.utils import pickle_hashing
+from monai.engines import SupervisedEvaluator
+from monai.transforms import apply_transform
+
+from glioseg import __version__
+from glioseg.pipeline.bundle.folders import require_outside_bundles
+from glioseg.pipeline.cases.case import Found, Problem, item_digest, refuse
+from glioseg.pipeline.cases.datalists import case_from_entry
+from glioseg.pipeline.cases.find import usable
+from glioseg.pipeline.compute import gathered, own_share, rank, wait_for_all
+from glioseg.pipeline.files import digest, locked
+from glioseg.pipeline.inference.model import Model
+from glioseg.pipeline.inference.outputs import Item, MaskFolder
+from glioseg.pipeline.inference.products import encode_products
+from glioseg.pipeline.progress import log, progress
+from glioseg.pipeline.threads import ahead
+from glioseg.transforms.core.errors import InputError, unwrapped
+
+# A case's item and content digest, with its preprocessed data unless it is done already.
+_Prepared = tuple[Item, str, Mapping[str, Any] | None]
+
+
+class Segmenter(SupervisedEvaluator):
+    """Segments one case an iteration while the next is read. A bad case stops no other.
+
+    `run` raises an InputError that names the failed cases, once the rest are written.
+
+    Args:
+        problems: cases that failed before they reached the dataset.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        model: Model,
+        output_dir: str,
+        problems: Sequence[Problem] = (),
+        report: bool = True,
+        val_handlers: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(
+            model.device,
+            [],
+            model.network,
+            inferer=model.inferer,
+            val_handlers=val_handlers,
+            decollate=False,
+        )
+        self.dataset, self.model, self.problems, self.report = dataset, model, problems, report
+        self.settings: Mapping[str, Any] = {}  # for run.json
+        steps = pickle_hashing(
+            [model.inferer, dataset.transform.transforms, model.postprocessing.transforms]
+        )
+        recipe = digest(model.description, steps.hex(), __version__)
+        self.outputs = MaskFolder(Path(output_dir), recipe)
+        self._failures: list[Problem] = []
+
+    def run(self, global_epoch: int = 1) -> None:
+        folder = self.outputs.folder
+        require_outside_bundles(folder)
+        # Items may come from a user's own `dataset::data`, so they are checked here too.
+        found = usable(Found([case_from_entry(item, Path()) for item in self.dataset.data]))
+        items = own_share([case.item() for case in found.cases])
+        with ExitStack() as stack:
+            if rank() == 0:
+                stack.enter_context(locked(folder))
+                self.outputs.claim([case.id for case in found.cases])
+            wait_for_all()
+            self._failures = []
+            if items:
+                work = zip(items, ahead(self._prepare, items, self._readers), strict=True)
+                self.data_loader = stack.enter_context(
+                    progress(work, len(items), "Segmenting", unit="case")
+                )
+                self.state.epoch_length = len(items)
+                super().run(global_epoch)
+                self.data_loader.close()
+            failures = [*self.problems, *found.problems, *gathered(self._failures)]
+            if rank() == 0:
+                self.outputs.summarise(self.model.description, self.settings, failures, self.report)
+        log.info("The masks of %d cases are in %s", len(found.cases) - len(self._failures), folder)
+        refuse(failures)
+
+    @property
+    def _readers(self) -> int | None:
+        """A GPU needs several threads to feed it; on a CPU they would only take the network's."""
+        return 1 if self.model.device.type == "cpu" else None
+
+    def _prepare(self, item: Item) -> _Prepared:
+        scans = {key: value for key, value in item.items() if key != "label"}
+        content = item_digest(scans)
+        if self.outputs.is_done(scans, content, self.report):
+            return scans, content, None
+        readable = scans
+        if "dicom" in scans:
+            from glioseg.pipeline.dicom.convert import with_converted_series
+
+            log.info("%s: %s", scans["case"], scans.get("notes", ""))
+            readable = with_converted_series(scans)
+        return scans, content, apply_transform(self.dataset.transform, readable)
+
+    def _iteration(self, engine: Any, batchdata: tuple[Item, Future[_Prepared]]) -> dict[str, Any]:  # type: ignore[override]
+        item, future = batchdata
+        try:
+            with unwrapped():
+                scans, content, data = future.result()
+                if data is None:
+                    return {"case": item["case"]}
+                result = self.model.segment(data)
+                files = encode_products(item, data, result, self.report)
+        except Exception as error:
+            finding = (
+                str(error) if isinstance(error, InputError) else repr(error.__cause__ or error)
+            )
+            self._failures.append(Problem(item["case"], finding))
+            return {"case": item["case"]}
+        self.outputs.save(scans, content, result, files)  # a full disk does stop the batch
+        return {"case": item["case"], "result": result}

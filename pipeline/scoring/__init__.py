@@ -1,0 +1,1 @@
+"""Scoring masks as BraTS does. Nothing here imports torch."""

@@ -1,0 +1,81 @@
+"""HD95 as DeepMind's surface-distance library defines it, computed on the surfaces alone.
+
+That library takes distance transforms of the whole volume. Here the same surface elements, with
+its own table of their areas, go into a k-d tree.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.spatial import KDTree
+from surface_distance.lookup_tables import create_table_neighbour_code_to_surface_area
+
+from glioseg.transforms.core.geometry import bounding_box
+
+EMPTY_HD95_MM = 374.0  # BraTS 2023's figure where exactly one mask is empty
+_NEAR_MM = 4.0
+
+Spacing = tuple[float, ...]
+
+_areas_by_code = lru_cache(16)(create_table_neighbour_code_to_surface_area)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Elements at the voxel corners that have both mask and background around them."""
+
+    corners: np.ndarray  # (N, 3) indices; corner i lies between voxels i - 1 and i
+    areas_mm2: np.ndarray
+    spacing_mm: Spacing
+
+    @cached_property
+    def points_mm(self) -> np.ndarray:
+        return self.corners * np.array(self.spacing_mm)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points_mm, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+    def labels_in(self, padded: np.ndarray) -> np.ndarray:
+        """Return each element's label, from a map padded by one voxel that labels the mask."""
+        steps = np.array(padded.strides) // padded.itemsize
+        flat, first = padded.ravel(order="K"), self.corners @ steps
+        return np.maximum.reduce([flat[first + steps @ shift] for shift in np.ndindex(2, 2, 2)])
+
+    def part(self, chosen: np.ndarray) -> "Surface":
+        return Surface(self.corners[chosen], self.areas_mm2[chosen], self.spacing_mm)
+
+
+def surface_of(mask: np.ndarray, spacing_mm: Spacing) -> Surface:
+    box = bounding_box(mask) or (slice(0, 1),) * 3
+    codes = np.pad(mask[box], 1).view(np.uint8)
+    # Each corner's eight voxels as the bits of one byte, gathered an axis at a time.
+    codes = codes[:, :, :-1] * np.uint8(2) + codes[:, :, 1:]
+    codes = codes[:, :-1] * np.uint8(4) + codes[:, 1:]
+    codes = codes[:-1] * np.uint8(16) + codes[1:]
+    flat = codes.ravel()
+    found = np.flatnonzero(flat + np.uint8(1) > 1)  # neither 0 nor 255
+    corners = np.column_stack(np.unravel_index(found, codes.shape)) + [side.start for side in box]
+    return Surface(corners, _areas_by_code(spacing_mm)[flat[found]], spacing_mm)
+
+
+def hd95_mm(one: Surface, other: Surface) -> float:
+    """Return the larger directed 95th percentile: 0 if both are empty, 374 if one is."""
+    if not (len(one.corners) and len(other.corners)):
+        return EMPTY_HD95_MM if len(one.corners) or len(other.corners) else 0.0
+    return max(_directed_mm(one, other), _directed_mm(other, one))
+
+
+def _directed_mm(source: Surface, target: Surface) -> float:
+    # Far points are the slow ones to look up, and matter only if they hold 5% of the area.
+    distances = np.full(len(source.corners), np.inf)
+    for reach in (_NEAR_MM, 4 * _NEAR_MM, np.inf):
+        far = np.isinf(distances)
+        distances[far] = target.tree.query(source.points_mm[far], distance_upper_bound=reach)[0]
+        order = np.argsort(distances)
+        shares = np.cumsum(source.areas_mm2[order]) / source.areas_mm2.sum()
+        percentile = distances[order[min(np.searchsorted(shares, 0.95), len(order) - 1)]]
+        if np.isfinite(percentile):
+            break
+    return float(percentile)

@@ -1,0 +1,24 @@
+"""Cutting windows and stacks of neighbouring slices out of volumes, for training and inference."""
+
+import torch
+from torch.nn import functional as F
+
+from glioseg.transforms.core.geometry import Box, grown
+
+NEIGHBOURS = 3  # a slice, and one on either side
+PLANES = {"sagittal": 0, "coronal": 1, "axial": 2}  # the RAS axis that each one cuts
+
+
+def window(volume: torch.Tensor, box: Box) -> torch.Tensor:
+    """Cut a box out of (C, X, Y, Z), with zeros where it reaches beyond the volume."""
+    inside = grown(box, 0, volume.shape[1:])
+    padding = []
+    for wanted, had in zip(box[::-1], inside[::-1], strict=True):
+        padding += [had.start - wanted.start, wanted.stop - had.stop]
+    cut = volume[(slice(None), *inside)]
+    return F.pad(cut, padding) if any(padding) else cut
+
+
+def slabs(volume: torch.Tensor, axis: int, step: int = 1) -> torch.Tensor:
+    """View (C, X, Y, Z) as (N, C, NEIGHBOURS, H, W), around slices 1, 1 + step and so on."""
+    return volume.movedim(axis + 1, 0).unfold(0, NEIGHBOURS, step).movedim(-1, 2)

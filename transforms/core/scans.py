@@ -1,0 +1,115 @@
+"""Reading a case's sequences by name, and stacking them on one grid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.geometry import Grid, Volume
+from glioseg.transforms.core.nifti import Header, Source, read_header, read_volume, source_name
+from glioseg.transforms.core.sequences import REFERENCE_ORDER, TITLES
+
+MIN_SHARED_BRAIN = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """(X, Y, Z) volumes by sequence, each with a background of zero, the reference first."""
+
+    volumes: dict[str, Volume]
+    header: Header  # of the reference, as the user's file has it
+    notes: list[str] = field(default_factory=list)
+    review: dict[str, Volume] = field(default_factory=dict)  # aligned heads, and their `brain`
+
+    @property
+    def reference(self) -> Volume:
+        return next(iter(self.volumes.values()))
+
+
+def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence[str]) -> Scans:
+    """Read the wanted sequences from one file each, or from one file that stacks all `names`."""
+    stacked = read_volume(sources[0]) if len(sources) == 1 else None
+    volumes, headers = {}, []
+    for name in (name for name in REFERENCE_ORDER if name in wanted and name in names):
+        source = sources[0 if stacked else names.index(name)]
+        volume, header = stacked or read_volume(source)
+        check_volume_count(source, header, len(names) if stacked else 1)
+        voxels = _zero_background(volume.voxels[names.index(name) if stacked else 0])
+        if not voxels.any():
+            raise InputError(f"{source_name(source)} has a blank {TITLES[name]}. Leave it out.")
+        volumes[name] = Volume(voxels, volume.affine)
+        headers.append(header)
+    return Scans(volumes, headers[0])
+
+
+def require_sequences(names: Sequence[str], wanted: Sequence[str], allow_missing: bool) -> None:
+    missing = [TITLES[name] for name in wanted if name not in names]
+    if missing and (not allow_missing or len(missing) == len(wanted)):
+        found = ", ".join(TITLES.get(name, name) for name in names) or "none"
+        raise InputError(
+            f"no {' or '.join(missing)} scan (found: {found}). Add the file, or leave the case out."
+        )
+
+
+def require_mask_on_a_scan(mask: Source, grid: Grid, sources: Sequence[Source]) -> None:
+    """Refuse a mask drawn on none of its case's grids: its header is most likely wrong."""
+    if not any(read_header(source).grid.same_voxels(grid) for source in sources):
+        raise InputError(
+            f"the mask {source_name(mask)} has {grid}, but the scan has "
+            f"{read_header(sources[0]).grid}. Save the mask on the grid of one of the scans."
+        )
+
+
+def check_volume_count(source: Source, header: Header, expected: int) -> None:
+    if header.volumes != expected:
+        raise InputError(
+            f"{source_name(source)} holds {header.volumes} volumes, not {expected}. Declare the "
+            "sequences of a stacked file, in order, under `modality` in a dataset.json."
+        )
+
+
+def stack(volumes: Mapping[str, Volume], order: Sequence[str], grid: Grid) -> np.ndarray:
+    """Return (C, X, Y, Z) float32 on the grid, with a channel of zeros for an absent sequence."""
+    # NIfTI's own memory order, so that filling it is a straight copy.
+    image = np.empty((len(order), *grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
+    for channel, name in zip(image, order, strict=True):
+        channel[...] = volumes[name].interpolated(grid) if name in volumes else 0
+    return image
+
+
+def shared_brain(first: Volume, second: Volume) -> float:
+    """Return the share of the smaller foreground that lies, in world space, in the other."""
+    if first.grid.same_voxels(second.grid):
+        one, other = (v.on(first.grid)[::3, ::3, ::3] != 0 for v in (first, second))
+        return np.count_nonzero(one & other) / max(min(map(np.count_nonzero, (one, other))), 1)
+    coarse = first.grid.isotropic(3)
+    one, other = (volume.on(coarse, order=0) != 0 for volume in (first, second))
+    smaller_mm3 = min(np.count_nonzero(v.voxels) * v.grid.voxel_mm3 for v in (first, second))
+    return np.count_nonzero(one & other) * coarse.voxel_mm3 / smaller_mm3
+
+
+def require_overlap(scans: Scans) -> None:
+    """Refuse a sequence that its header places elsewhere than the reference."""
+    reference, *others = scans.volumes
+    for name in others:
+        volume = scans.volumes[name]
+        if volume.grid.same_voxels(scans.reference.grid):
+            continue
+        if (share := shared_brain(scans.reference, volume)) < MIN_SHARED_BRAIN:
+            raise InputError(
+                f"by their headers, only {share:.0%} of {TITLES[name]} ({volume.grid}) overlaps "
+                f"{TITLES[reference]} ({scans.reference.grid}). Register them first."
+            )
+
+
+def _zero_background(voxels: np.ndarray) -> np.ndarray:
+    """Shift a flat background, as of a z-scored scan, to zero; NaN and infinity join it."""
+    corners = voxels[np.ix_(*[[0, -1]] * 3)].ravel()
+    values, counts = np.unique(corners, return_counts=True)
+    background = values[counts.argmax()]
+    if counts.max() >= 6 and background != 0 and np.isfinite(background):
+        voxels = voxels.astype(np.float32) - np.float32(background)
+    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
+        voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
+    return voxels

@@ -1,0 +1,143 @@
+"""Deciding what a case's scans need, and doing it with one resampling."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.extras import require_extra
+from glioseg.transforms.core.geometry import Volume, bounding_box
+from glioseg.transforms.core.scans import Scans, shared_brain
+from glioseg.transforms.core.sequences import TITLES
+from glioseg.transforms.scanner.skull import (
+    black_level,
+    foreground,
+    has_flat_background,
+    skull_verdict,
+)
+
+# Stripped brains that share this much are aligned; a shift of 1 mm leaves about 0.99.
+_ALIGNED = {"same grid": 0.99, "other grid": 0.96}
+
+
+@dataclass(frozen=True)
+class PrepareScans:
+    """The `prepare` step of `LoadImageSequencesd`: aligns sequences and strips skulls as needed.
+
+    Scans that need neither pass through untouched.
+
+    Args:
+        skull: `auto`, or what is known of it: `on` or `stripped`.
+        align: `auto`, `always` or `never`. `auto` aligns heads, and brains that do not coincide.
+    """
+
+    skull: str = "auto"
+    align: str = "auto"
+
+    def __call__(self, scans: Scans) -> Scans:
+        heads = [name for name, scan in scans.volumes.items() if _has_skull(name, scan, self.skull)]
+        if heads:
+            require_extra("scanner", f"{TITLES[heads[0]]} has its skull on")
+        else:
+            scans = replace(scans, volumes={k: _without_noise(v) for k, v in scans.volumes.items()})
+        moving = [name for name in list(scans.volumes)[1:] if self._moves(scans, name, bool(heads))]
+        if not heads and not moving:
+            return scans
+        require_extra("scanner", "the sequences are not aligned")
+        with ThreadPoolExecutor() as pool:
+            aligned = dict(
+                zip(moving, pool.map(lambda name: _aligned(scans, name), moving), strict=True)
+            )
+        volumes = scans.volumes | {name: volume for name, (volume, _) in aligned.items()}
+        notes = [*scans.notes, *(note for _, note in aligned.values())]
+        return _resampled(replace(scans, volumes=volumes, notes=notes), heads)
+
+    def _moves(self, scans: Scans, name: str, has_heads: bool) -> bool:
+        if self.align != "auto" or has_heads:
+            return self.align != "never"
+        scan = scans.volumes[name]
+        kind = "same grid" if scan.grid.same_voxels(scans.reference.grid) else "other grid"
+        return shared_brain(scans.reference, scan) < _ALIGNED[kind]
+
+
+def refuse_skull(scans: Scans, skull: str = "auto") -> Scans:
+    """The `prepare` step of a bundle that can't strip skulls itself."""
+    for name, scan in scans.volumes.items():
+        if _has_skull(name, scan, skull):
+            raise InputError(
+                f"{TITLES[name]} has its skull on. Strip it first, or use brats_whole_volume."
+            )
+    return scans
+
+
+def _has_skull(name: str, scan: Volume, declared: str) -> bool:
+    verdict = skull_verdict(scan) if declared == "auto" else declared
+    if verdict == "unsure":
+        raise InputError(
+            f"can't tell whether {TITLES[name]} has its skull on. "
+            "Say so with --skull on or --skull stripped."
+        )
+    return verdict == "on"
+
+
+def _without_noise(brain: Volume) -> Volume:
+    """Zero the background of a stripped scan, if noise or interpolation has filled it."""
+    if has_flat_background(brain.voxels):
+        return brain
+    black = black_level(brain.voxels)
+    inside = ndimage.binary_opening(foreground(brain.voxels, black))
+    return Volume(
+        (brain.voxels - np.float32(black)) * ndimage.binary_fill_holes(inside), brain.affine
+    )
+
+
+def _aligned(scans: Scans, name: str) -> tuple[Volume, str]:
+    """Move a sequence by changing its affine alone, and say how far."""
+    from glioseg.transforms.scanner.alignment import (
+        MIN_INFORMATION,
+        rigid_motion,
+        shared_information,
+    )
+
+    scan, pair = scans.volumes[name], f"{TITLES[name]} to {TITLES[next(iter(scans.volumes))]}"
+    try:
+        motion = rigid_motion(scans.reference, scan)
+        moved = Volume(scan.voxels, np.linalg.solve(motion, scan.affine))
+        if shared_information(scans.reference, moved) < MIN_INFORMATION:
+            raise InputError("their anatomy does not match")
+    except InputError as error:
+        raise InputError(
+            f"aligning {pair} failed: {error}. Check that both show this patient's head, or "
+            "leave one out."
+        ) from None
+    centre = scans.reference.affine @ [*(np.array(scans.reference.grid.shape) - 1) / 2, 1]
+    shift_mm = np.linalg.norm(motion @ centre - centre)
+    degrees = np.degrees(np.arccos(min((np.trace(motion[:3, :3]) - 1) / 2, 1)))
+    return moved, f"Aligned {pair}, by {shift_mm:.1f} mm and {degrees:.1f} degrees."
+
+
+def _resampled(scans: Scans, heads: list[str]) -> Scans:
+    """Put every sequence on the reference's axes at 1 mm, and zero all but the brain."""
+    reference = scans.reference
+    box = bounding_box(reference.voxels, margin=1)
+    grid = (reference.cropped(box) if box else reference).grid.canonical().isotropic(1)
+    with ThreadPoolExecutor() as pool:
+        whole = list(pool.map(lambda scan: scan.interpolated(grid), scans.volumes.values()))
+    volumes = {
+        name: Volume(voxels, grid.affine) for name, voxels in zip(scans.volumes, whole, strict=True)
+    }
+    notes, brain = scans.notes, whole[0] != 0
+    if heads:
+        from glioseg.transforms.scanner.extraction import EXTRACTION_ORDER, brain_mask
+
+        source = next(name for name in EXTRACTION_ORDER if name in heads)
+        brain = brain_mask(volumes[source])
+        notes = [*notes, f"Stripped the skull, by the {TITLES[source]} scan."]
+    stripped = {
+        name: Volume(volume.voxels * brain, grid.affine) for name, volume in volumes.items()
+    }
+    return Scans(
+        stripped, scans.header, notes, review=volumes | {"brain": Volume(brain, grid.affine)}
+    )

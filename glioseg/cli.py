@@ -9,7 +9,7 @@ from typing import Any
 
 from glioseg import __version__
 
-_DATA = "a folder of cases (NIfTI or DICOM), one case's folder, a manifest or datalist (.json), or a CSV of paths"
+_DATA = "a folder of one or many cases (NIfTI or DICOM), a manifest or datalist, or a CSV of paths"
 _SCHEMES = "brats2020, brats2023, brats2024, decathlon, binary, or necrosis=1,oedema=2,enhancing=4"
 _MODEL = "a run's folder, or a shipped bundle: brats_whole_volume (the default), brats_middle_slice"
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +23,6 @@ def show_log() -> None:
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
 
 
-class _BetweenBars(logging.StreamHandler):
+class _BetweenBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), self.stream)
+        tqdm.write(self.format(record), sys.stderr)

@@ -55,7 +55,7 @@ def find_cases(
         refuse(found.problems)
         raise NoCasesError(
             f"{root} holds no cases. Expected NIfTI files that name their sequence, such as "
-            "case1/flair.nii.gz or case1_t1ce.nii.gz; DICOM series; a dataset.json; or a CSV file of paths."
+            "case1/flair.nii.gz or case1_t1ce.nii.gz; DICOM; a dataset.json; or a CSV file."
         )
     return found
 

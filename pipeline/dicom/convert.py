@@ -32,7 +32,7 @@ def _converted(sequence: str, files: list[str]) -> nib.Nifti1Image:
         if run.returncode or uneven or len(scans) != 1:
             raise InputError(
                 f"the {TITLES[sequence]} series of {files[0]} is not one whole volume: slices are "
-                "missing, corrupt or of several echoes. Copy it again, or pick another with --series."
+                "missing, corrupt or of several echoes. Copy it again, or use --series."
             )
         volume, header = read_volume(scans[0])
     return as_nifti(volume, header.forms, header.form_codes)

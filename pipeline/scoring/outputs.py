@@ -116,7 +116,8 @@ def _entries(
         figures |= {f"{row['region']} Dice": row["dice"] for row in rows}
         figures |= {f"{row['region']} HD95 mm": row["hd95_mm"] for row in rows}
         details = [
-            f"{row['region']}: {row['predicted_ml']:.1f} mL predicted, {row['true_ml']:.1f} mL true; "
+            f"{row['region']}: {row['predicted_ml']:.1f} mL predicted, "
+            f"{row['true_ml']:.1f} mL true; "
             f"lesions: {row['lesions_found']} found, {row['lesions_missed']} missed, "
             f"{row['lesions_false']} false"
             for row in rows

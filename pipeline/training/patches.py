@@ -90,8 +90,11 @@ class PatchBatches:
         axis = int(rng.choice(3, p=_AXIS_SHARES))
         sizes = np.full(3, self.side)
         sizes[axis] = NEIGHBOURS
-        jitter = np.where(np.arange(3) == axis, 1, self.side // 4)
-        starts = place + rng.integers(-jitter, jitter + 1) - sizes // 2
-        box = tuple(map(slice, starts.tolist(), (starts + sizes).tolist()))
         volume = self._resident[index] if self._resident else self._mapped(index)
+        jitter, shape = np.maximum(sizes // 5, 1), np.array(volume.shape[1:])
+        # Keep most of the patch in the brain's box: background teaches nothing.
+        inset = np.minimum(sizes * 3 // 10, (shape - 1) // 2)
+        centre = np.clip(place + rng.integers(-jitter, jitter + 1), inset, shape - 1 - inset)
+        starts = centre - sizes // 2
+        box = tuple(map(slice, starts.tolist(), (starts + sizes).tolist()))
         return slabs(window(volume, box), axis)[0]

@@ -1,7 +1,7 @@
 """Telling whether a scan still has its skull, from a few axial slices.
 
-Bone is dark in every sequence and lies under a brighter scalp. So a head gets darker some
-millimetres in from its surface, all the way round, and a stripped brain does not.
+Bone is dark in every sequence and lies under a brighter scalp. So nearly every ray into a head
+crosses a dark gap just below the surface; into a stripped brain, only those that meet a sulcus do.
 """
 
 from typing import Literal
@@ -11,72 +11,74 @@ from scipy import ndimage
 
 from glioseg.transforms.core.geometry import Volume
 
-_PIXEL_MM = 2.0
-_SHELLS = range(2, 10)  # pixels below the surface at which bone may lie
-_DARK = 0.4  # of the brain's median brightness
-_STRIPPED_BELOW, _SKULL_FROM = 0.2, 0.4  # the dark share of the darkest shell
-_MAX_BRAIN_SECTION_MM2 = 23_000
+_CORNERS = np.ix_(*[[0, -1]] * 3)
+_REACH_MM, _DEPTH_MM, _GAP_WITHIN_MM = 140, 30, 18
+_ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+# (2, ray, step): offsets from a slice's centre, running inwards.
+_RAYS_MM = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])[..., None] * np.arange(_REACH_MM, 0, -1)
+_DARK = 0.45  # a gap's brightness, against that on either side of it
+_STRIPPED_BELOW, _SKULL_FROM = 0.62, 0.72  # shares of the rays
+_MIN_HEAD_SECTION_MM2, _MAX_BRAIN_SECTION_MM2 = 8_000, 23_000
 
 
 def has_flat_background(voxels: np.ndarray) -> bool:
-    sample = voxels[::4, ::4, ::4]
+    sample = voxels[::5, ::5, ::3]
     return np.count_nonzero(sample) < 0.9 * sample.size
 
 
 def black_level(voxels: np.ndarray) -> float:
     """Return the value of no signal: the air's, or the lowest in tissue that is z-scored."""
-    sample = voxels[::3, ::3, ::3]
+    sample = voxels[::5, ::5, ::3]
     if has_flat_background(voxels):
         return min(float(np.percentile(sample[sample != 0], 0.5)), 0.0) if sample.any() else 0.0
-    return float(np.median(sample[np.ix_(*[[0, -1]] * 3)]))
+    return float(np.median(voxels[_CORNERS]))
 
 
 def foreground(voxels: np.ndarray, black: float) -> np.ndarray:
     """Return where an (X, Y, Z) scan rises above its air, noisy or not."""
-    bright = float(np.percentile(voxels[::2, ::2], 99.5))
+    bright = float(np.percentile(voxels[::3, ::3, :: 1 + voxels.shape[2] // 50], 99.5))
     return (voxels > black + 0.08 * (bright - black)) & (voxels != 0)
 
 
 def skull_evidence(scan: Volume) -> tuple[float, float]:
-    """Return the dark share of the darkest shell, and the largest section in mm²."""
-    slices = _axial_slices(scan)
+    """Return the share of rays into the scan that cross a dark gap, and its section in mm²."""
     black = black_level(scan.voxels)
-    shells, tissue, sections = [], [], [0]
-    heads = np.moveaxis(foreground(slices, black), 2, 0)
-    for image, head in zip(np.moveaxis(slices, 2, 0), heads, strict=True):
-        head = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(head, 3), iterations=2))
-        depth = ndimage.distance_transform_edt(ndimage.binary_opening(head, iterations=2))
-        shells.append(np.ceil(depth[3:-3, 3:-3]).astype(int).ravel())
-        tissue.append(image.ravel() - black)
-        sections.append(np.count_nonzero(depth))
-    shell, value = np.concatenate(shells), np.concatenate(tissue)
-    if not (shell > _SHELLS[-1]).any():
-        return 0.0, 0.0
-    dark = value < _DARK * np.median(value[shell > _SHELLS[-1]])
-    return max(float(dark[shell == n].mean()) for n in _SHELLS), max(sections) * _PIXEL_MM**2
+    slices, spacing_mm = _axial_slices(scan, black)
+    heads = foreground(slices, black)
+    gaps, sections = [], [0.0]
+    for index in np.flatnonzero(heads.any(axis=(0, 1))):
+        head, centre = heads[..., index], np.argwhere(heads[..., index]).mean(axis=0)
+        points = centre[:, None, None] + _RAYS_MM / spacing_mm[:2, None, None]
+        brightness = np.maximum(slices[..., index] - black, 0) * (slices[..., index] != 0)
+        inside = ndimage.map_coordinates(head, points, order=0)
+        radii_mm = _REACH_MM - (inside[:, :-1] & inside[:, 1:]).argmax(axis=1)
+        depths = (_REACH_MM - radii_mm)[:, None] + np.arange(_DEPTH_MM)
+        rays = ndimage.map_coordinates(brightness, points, order=1)
+        rays = np.take_along_axis(rays, np.minimum(depths, _REACH_MM - 1), axis=1)
+        outer = np.maximum.accumulate(rays, axis=1)
+        inner = np.maximum.accumulate(rays[:, ::-1], axis=1)[:, ::-1]
+        gaps.append((rays < _DARK * np.minimum(outer, inner))[:, :_GAP_WITHIN_MM].any(axis=1))
+        sections.append(np.pi * np.mean(np.square(radii_mm * inside.any(axis=1))))
+    return float(np.mean(gaps or [0])), float(max(sections))
 
 
 def skull_verdict(scan: Volume) -> Literal["on", "stripped", "unsure"]:
-    darkness, section_mm2 = skull_evidence(scan)
-    if darkness >= _SKULL_FROM:
+    gaps, section_mm2 = skull_evidence(scan)
+    if section_mm2 < _MIN_HEAD_SECTION_MM2:
+        return "stripped"
+    if gaps >= _SKULL_FROM:
         return "on"
     plausible = section_mm2 <= _MAX_BRAIN_SECTION_MM2
-    return "stripped" if darkness < _STRIPPED_BELOW and plausible else "unsure"
+    return "stripped" if gaps < _STRIPPED_BELOW and plausible else "unsure"
 
 
-def _axial_slices(scan: Volume) -> np.ndarray:
-    """Return (X, Y, up to 3) at 2 mm, from the upper half of the head, above the eyes."""
+def _axial_slices(scan: Volume, black: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return (X, Y, up to 3) from the upper half of the head, above the eyes, and the spacing."""
     upright = scan.grid.canonical()
     voxels = scan.on(upright)
-    column = voxels[::4, ::4]
-    areas = foreground(column, black_level(scan.voxels)).sum(axis=(0, 1))
+    areas = foreground(voxels[::6, ::6], black).sum(axis=(0, 1))
     top = np.flatnonzero(areas >= 0.25 * areas.max())[-1]
-    heights = np.rint(top - np.array([25, 37, 50]) / upright.spacing_mm[2])
-    width, depth, _ = upright.isotropic(_PIXEL_MM).shape
-    rows, columns = (
-        ((np.arange(count) + 0.5) * full / count).astype(int)
-        for count, full in zip((width, depth), upright.shape, strict=False)
-    )
     lowest = np.flatnonzero(areas >= 0.6 * areas.max())[0]
-    chosen = np.unique(np.clip(heights, min(lowest, top), top).astype(int))
-    return voxels[np.ix_(rows, columns, chosen)].astype(np.float32)
+    heights = np.rint(top - np.array([25, 37, 50]) / upright.spacing_mm[2])
+    chosen = np.unique(np.clip(heights, lowest, top).astype(int))
+    return np.stack([voxels[..., k] for k in chosen], axis=2).astype(np.float32), upright.spacing_mm

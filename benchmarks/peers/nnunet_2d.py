@@ -2,7 +2,7 @@
 
 Run it with the Python of an environment that holds nnunetv2; it does not import glioseg:
 
-    python benchmarks/nnunet_peer.py DATA OUT --minutes 30
+    python benchmarks/peers/nnunet_2d.py DATA OUT --minutes 30
     glioseg evaluate OUT/predictions DATA --prediction-labels brats2023 -o OUT/scores
 
 DATA holds BraTS 2020 case folders. Planning, preprocessing and prediction are off the clock.
@@ -17,7 +17,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-MANIFEST = Path(__file__).resolve().parents[1] / "data_manifest.json"
+MANIFEST = Path(__file__).resolve().parents[2] / "data_manifest.json"
 DATASET = "Dataset001_BraTS"
 
 
@@ -77,6 +77,7 @@ def predict(model: str, images: Path, out: Path) -> None:
         use_mirroring=False, perform_everything_on_device=False, device=torch.device("cpu")
     )
     predictor.initialize_from_trained_model_folder(model, ["all"])
+    out.mkdir(exist_ok=True)
     predictor.predict_from_files_sequential(str(images), str(out))
 
 

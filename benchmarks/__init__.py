@@ -1,0 +1,1 @@
+"""glioseg beside its peers. docs/benchmarks.md has the commands and the figures."""

@@ -1,0 +1,107 @@
+"""Each comparison of speed. Both sides run here and now, one after the other."""
+
+import json
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from monai.data import Dataset
+
+import glioseg
+from benchmarks.measure import PEERS, Process, Row, repeated, run_python
+from benchmarks.peers.plain_scorer import score_files
+from benchmarks.peers.stock_training import cached_slices
+from glioseg.pipeline.training.batches import OrderedBatches
+from glioseg.transforms import middle_slice_preprocessing
+
+
+def _written(folder: Path) -> list[float]:
+    return sorted(path.stat().st_mtime for path in folder.glob("*.nii.gz"))
+
+
+def _per_case(folder: Path) -> float:
+    """Return the mean time from one mask to the next, which leaves start-up out."""
+    return float(np.diff(_written(folder)).mean())
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
+    few = repeated(args.volumes, args.peer_cases, work / "few")
+    many = repeated(args.volumes, args.cases, work / "many")
+    root = glioseg.find_bundle(None)
+
+    def ours(data: Path, out: str, *flags: str) -> Process:
+        return run_python("-m", "glioseg", "segment", data, "-o", work / out, *flags)
+
+    cold, batch = ours(few / "case0000", "cold"), ours(many, "batch", "--no-report")
+    per_case = _per_case(work / "batch")
+    peers = {"zoo recipe": {}, "zoo recipe, allocator tuned": {"THP_MEM_ALLOC_ENABLE": "1"}}
+    for name, environment in peers.items():
+        peer = run_python(PEERS / "zoo.py", few, work / name, *args.window, **environment)
+        yield Row(f"A case in a batch, s ({name})", _per_case(work / name), per_case)
+        first = _written(work / name)[0] - peer.started
+        yield Row(f"One case from a cold start, s ({name})", first, cold.seconds)
+        yield Row(f"Peak memory, GB ({name})", peer.peak_gb, max(batch.peak_gb, cold.peak_gb))
+    if args.quick:
+        return
+    peer_s = _per_case(work / "zoo recipe")
+    ours(many, "report")
+    yield Row("A case in a batch, with the report, s", peer_s, _per_case(work / "report"))
+    flags = [f"--config_file={root}/configs/inference.json", f"--bundle_root={root}"]
+    flags += [f"--dataset_dir={many}", f"--output_dir={work}/bundle", "--report=false"]
+    run_python("-m", "monai.bundle", "run", *flags)
+    yield Row("A case in a batch, by `monai.bundle run`, s", peer_s, _per_case(work / "bundle"))
+    scans = [dict(zip(c.sequences, c.images, strict=True)) for c in glioseg.find_cases(few).cases]
+    calls = [_seconds(lambda each=each: glioseg.segment(**each)) for each in scans * 3]
+    yield Row("A further call of `glioseg.segment()`, s", peer_s, np.mean(calls[len(scans) :]))
+
+
+def training(args: Namespace, work: Path) -> Iterator[Row]:
+    flags = ["--bundle=brats_middle_slice", f"--epochs={args.epochs}"]
+    ours = run_python("-m", "glioseg", "train", args.slices, "-o", work / "run", *flags)
+    dice = pd.read_csv(work / "run/history.csv")["validation/dice_pooled"].max()
+    peers = {"stock MONAI": [], "stock MONAI, our network": ["--same-network"]}
+    for name, flags in list(peers.items())[: 1 if args.quick else None]:
+        arguments = [work / "run/split.json", work / "scores.json", args.epochs, *flags]
+        peer = run_python(PEERS / "stock_training.py", *arguments)
+        yield Row(f"Training for {args.epochs} epochs, s ({name})", peer.seconds, ours.seconds)
+        scores = np.nan_to_num(json.loads((work / "scores.json").read_text()))
+        yield Row(f"Best pooled Dice by then ({name})", scores.max(), dice, higher_is_better=True)
+
+
+def preparing(args: Namespace, work: Path) -> Iterator[Row]:
+    items = glioseg.find_cases(
+        repeated(args.volumes, args.cases, work / "many"), "brats2020"
+    ).items()
+    batches = OrderedBatches(Dataset(items, middle_slice_preprocessing()), 32, torch.device("cpu"))
+    times = _seconds(lambda: cached_slices(items)), _seconds(batches.prepare)
+    yield Row("Preparing a slice from .nii.gz, s (stock MONAI)", *np.divide(times, len(items)))
+
+
+def scoring(args: Namespace, work: Path) -> Iterator[Row]:
+    predictions, truth = args.pairs / "predictions", args.pairs / "truth"
+    pairs = list(zip(sorted(predictions.iterdir()), sorted(truth.iterdir()), strict=True))
+    evaluate, plain, results = glioseg.evaluate, [], []
+    peer_s = _seconds(lambda: plain.extend(score_files(*pair) for pair in pairs))
+    our_s = _seconds(
+        lambda: results.append(
+            evaluate(predictions, truth, work / "a", labels="brats2020", report=False)
+        )
+    )
+    figures = results[0].scores[["dice", "hd95_mm", "lesion_dice", "lesion_hd95_mm"]]
+    np.testing.assert_allclose(figures, np.concatenate(plain), atol=1e-4)
+    yield Row("Scoring a case, s (plain scorer)", peer_s / len(pairs), our_s / len(pairs))
+    our_s = _seconds(lambda: evaluate(predictions, truth, work / "b", labels="brats2020"))
+    yield Row("Scoring a case, with the report, s", peer_s / len(pairs), our_s / len(pairs))
+
+
+COMPARISONS = {each.__name__: each for each in (segmenting, training, preparing, scoring)}

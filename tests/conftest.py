@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import glioseg
+from glioseg.pipeline.phantoms import write_phantoms
+from tests.helpers import QUICK
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), 6)
+
+
+@pytest.fixture
+def data(phantoms, tmp_path):
+    """Phantoms that a test may damage."""
+    return shutil.copytree(phantoms, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def volume_run(phantoms, tmp_path_factory):
+    settings = QUICK["brats_whole_volume"] | {"epochs": 3, "steps_per_epoch": 60}
+    return glioseg.train(phantoms, tmp_path_factory.mktemp("volume_run"), **settings)
+
+
+@pytest.fixture(scope="session")
+def slice_run(phantoms, tmp_path_factory):
+    settings = QUICK["brats_middle_slice"] | {"epochs": 40, "val_interval": 10}
+    return glioseg.train(phantoms, tmp_path_factory.mktemp("slice_run"), **settings)
+
+
+@pytest.fixture(params=["volume_run", "slice_run"])
+def run(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "GLIOSEG_REAL_DATA" not in os.environ:
+        pytest.skip("GLIOSEG_REAL_DATA names no folder of real scans")
+    return Path(os.environ["GLIOSEG_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

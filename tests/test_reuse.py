@@ -1,0 +1,190 @@
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from monai import bundle
+from monai.fl.client import MonaiAlgo
+from monai.fl.utils.exchange_object import ExchangeObject
+
+import glioseg
+from glioseg.cli import main
+from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.jobs import run_job
+from tests.helpers import (
+    BUNDLES,
+    QUICK,
+    bundle_arguments,
+    python,
+    read,
+    same_weights,
+    scans_of,
+    voxels,
+    weights,
+)
+
+FILES = (
+    *(
+        "LICENSE",
+        "models/model.pt",
+        "models/provenance.json",
+        "docs/README.md",
+        "docs/data_license.txt",
+    ),
+    *(
+        f"configs/{name}.json"
+        for name in ("train", "evaluate", "inference", "multi_gpu_train", "metadata")
+    ),
+)
+TORCHRUN = (
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--master-addr=127.0.0.1",
+    "--master-port=29617",
+)
+
+
+@pytest.fixture(params=[*BUNDLES, "volume_run", "slice_run"])
+def root(request):
+    name = request.param
+    return glioseg.find_bundle(name) if name in BUNDLES else request.getfixturevalue(name)
+
+
+def example_for(root):
+    image = read(root / "configs/metadata.json")["network_data_format"]["inputs"]["image"]
+    return torch.rand(2, image["num_channels"], 96, 128)
+
+
+def trained(root):
+    return Config.read(root, "inference", {"device": "cpu"})["network"]
+
+
+def test_the_zoo_s_checks(root, tmp_path):
+    assert all(0 < (root / name).stat().st_size < 10_000_000 for name in FILES)
+    metadata = read(root / "configs/metadata.json")
+    assert metadata["version"] in metadata["changelog"]
+    for name, kind in (("train", "train"), ("inference", "infer")):
+        workflow = bundle.ConfigWorkflow(
+            str(root / f"configs/{name}.json"), logging_file=False, workflow_type=kind
+        )
+        assert workflow.check_properties() == []
+    files = {
+        "meta_file": str(root / "configs/metadata.json"),
+        "config_file": str(root / "configs/inference.json"),
+    }
+    bundle.verify_net_in_out("network_def", **files)
+    bundle.ckpt_export("network_def", tmp_path / "model.ts", bundle_root=str(root), **files)
+    image = example_for(root)
+    assert torch.allclose(
+        torch.jit.load(tmp_path / "model.ts").eval()(image), trained(root)(image), atol=1e-4
+    )
+
+
+def test_training_and_inference_define_one_model(root):
+    parts = [
+        Config.read(root, job, {}).closure(["network_def", "preprocessing", "inferer"])
+        for job in ("train", "inference")
+    ]
+    assert parts[0] == parts[1]
+
+
+def test_monai_s_load_returns_the_trained_network(root):
+    network, image = (
+        bundle.load(root.name, bundle_dir=root.parent, device="cpu").eval(),
+        example_for(root),
+    )
+    assert torch.equal(network(image), trained(root)(image))
+
+
+def test_a_stranger_s_script_gets_our_mask(run, phantoms):
+    parser = bundle.ConfigParser()
+    parser.read_config(run / "configs/inference.json")
+    network = parser.get_parsed_content("network_def")
+    network.load_state_dict(weights(run, "model.pt"))
+    scans = scans_of(phantoms / "phantom_000")
+    data = parser.get_parsed_content("preprocessing")({"image": list(scans.values())})
+    data["pred"] = parser.get_parsed_content("inferer")(data["image"][None], network)[0]
+    mask = parser.get_parsed_content("postprocessing")(data)["pred"]
+    assert mask.any()
+    assert np.array_equal(mask[0], voxels(glioseg.segment(**scans, model=run, device="cpu").mask))
+
+
+def test_exports_match_and_hold_nothing_of_the_cases(run, phantoms, tmp_path):
+    assert main(["export", str(run), "-o", str(tmp_path)]) == 0
+    image = example_for(run)
+    expected = trained(run)(image).detach()
+    assert torch.allclose(torch.jit.load(tmp_path / f"{run.name}.ts")(image), expected, atol=1e-4)
+    session = onnxruntime.InferenceSession(tmp_path / f"{run.name}.onnx")
+    assert np.allclose(session.run(None, {"image": image.numpy()})[0], expected, atol=1e-3)
+
+    archive = tmp_path / f"{run.name}.zip"
+    bundle.download(
+        url=archive.as_uri(), name=run.name, bundle_dir=tmp_path / "zoo", source="github"
+    )
+    installed = tmp_path / "zoo" / run.name
+    assert torch.equal(trained(installed)(image), expected)
+    assert "glioseg" in read(installed / "configs/metadata.json")["required_packages_version"]
+    assert not any(str(phantoms) in path.read_text() for path in installed.rglob("*.json"))
+    with zipfile.ZipFile(next(installed.glob("wheels/glioseg-*.whl"))) as wheel:
+        assert {"glioseg/transforms/load.py", "glioseg/data_manifest.json"} <= set(wheel.namelist())
+
+
+def test_two_rounds_of_federated_training(run, phantoms, tmp_path):
+    root = shutil.copytree(run, tmp_path / "site")
+    settings = {"dataset_dir": str(phantoms), "output_dir": str(tmp_path / "work")}
+    client = MonaiAlgo(
+        str(root), send_weight_diff=False, train_kwargs=dict(settings), eval_kwargs=dict(settings)
+    )
+    client.initialize()
+    rounds = [weights(root, "model.pt")]
+    for _ in range(2):
+        client.train(ExchangeObject(weights=rounds[-1]))
+        rounds.append(
+            {name: tensor.clone() for name, tensor in client.get_weights().weights.items()}
+        )
+        assert not same_weights(*rounds[-2:])
+        assert client.evaluate(ExchangeObject(weights=rounds[-1])).metrics["dice_pooled"] > 0.3
+    client.finalize()
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_two_ranks_end_with_equal_weights(name, phantoms, tmp_path):
+    script = tmp_path / "ranks.py"
+    script.write_text(
+        "import json, os, sys, torch, glioseg\n"
+        "from glioseg.pipeline.bundle.config import Config\n"
+        "from glioseg.pipeline.bundle.jobs import run_job\n"
+        "root, settings = glioseg.find_bundle(sys.argv[1]), json.loads(sys.argv[2])\n"
+        "config = Config.read(root, 'train', settings, ['multi_gpu_train.json'])\n"
+        "run_job(config)\n"
+        "torch.save(config['network'].state_dict(), os.environ['RANK'] + '.pt')\n"
+    )
+    settings = {key: value for key, value in QUICK[name].items() if key != "bundle"}
+    settings |= {"dataset_dir": str(phantoms), "output_dir": "run", "device": "cpu"}
+    python(*TORCHRUN, script, name, json.dumps(settings), cwd=tmp_path)
+    for rank in (0, 1):
+        assert same_weights(torch.load(tmp_path / f"{rank}.pt"), weights(tmp_path / "run"))
+
+
+def test_two_ranks_score_each_case_once(volume_run, data, tmp_path):
+    shutil.rmtree(data / "phantom_005")  # five cases, which two ranks can't share evenly
+    settings = {"dataset_dir": data, "side": "all", "device": "cpu"}
+    python(
+        *TORCHRUN,
+        *bundle_arguments(volume_run, ["train.json", "evaluate.json"], **settings),
+        cwd=tmp_path,
+    )
+    alone = run_job(
+        Config.read(volume_run, "evaluate", settings | {"output_dir": tmp_path / "alone"})
+    )
+    assert len(alone.scores) == 15
+    assert (tmp_path / "evaluation/scores.csv").read_text() == (
+        tmp_path / "alone/scores.csv"
+    ).read_text()
+    assert read(tmp_path / "evaluation/metrics.json") == pytest.approx(
+        read(tmp_path / "alone/metrics.json"), abs=1e-4
+    )

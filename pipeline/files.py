@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -22,7 +23,7 @@ _PARTIAL = ".partial"
 def write_bytes(path: Path, content: bytes | memoryview | Iterator[bytes]) -> None:
     """Write under a hidden name, and give the file its own only once it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}-{digest(path.name)[:16]}{_PARTIAL}")
+    partial = path.with_name(f".glioseg-{uuid4().hex}{_PARTIAL}")
     try:
         with partial.open("wb") as stream:
             stream.writelines(content if isinstance(content, Iterator) else [content])
@@ -96,8 +97,10 @@ def locked(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"Another run is writing {folder}. Wait, or choose another.") from None
     try:
-        for leftover in folder.rglob(f".*-*{_PARTIAL}"):
-            leftover.unlink()
+        # A folder inside with a lock of its own belongs to another run.
+        for own in (folder, *(sub for sub in folder.glob("*/") if not (sub / LOCK_NAME).exists())):
+            for leftover in own.glob(f".glioseg-*{_PARTIAL}"):
+                leftover.unlink()
         yield
     finally:
         lock.release()

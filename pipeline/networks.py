@@ -22,7 +22,7 @@ def basic_unet(
         act=("relu", {"inplace": True}),
         norm="batch",
         bias=False,  # batch norm would cancel it
-        dropout=dropout or None,  # type: ignore[arg-type]
+        dropout=dropout or None,
     )
     nn.init.constant_(network.final_conv.bias, _PRIOR_LOGIT)
     return network

@@ -60,7 +60,7 @@ def make_phantom(
     depths = np.maximum(tissues, _FIRST_TUMOUR_TISSUE - 1) - (_FIRST_TUMOUR_TISSUE - 1)
     volumes = {"seg": DEFAULT_SCHEME.to_labels(depths)}
     for name, intensities in _INTENSITIES.items():
-        scan = ndimage.uniform_filter(np.float32(intensities)[tissues], 3)
+        scan = ndimage.uniform_filter(np.array(intensities, np.float32)[tissues], 3)
         scan = scan * (1 + 0.04 * texture(3)) + 18 * rng.standard_normal(shape, np.float32)
         volumes[name] = (np.maximum(scan, 1) * (tissues > 0)).astype(np.int16)
     affine = np.diag([-spacing_mm, -spacing_mm, spacing_mm, 1.0])

@@ -100,7 +100,7 @@ def test_motion_is_recovered_and_the_mask_lies_on_the_reference(volume_run):
     images = {name: scanner_like(phantom[name], motion) for name, motion in motions.items()}
     assert motion_error_mm(images, motions, "t1ce") < 1
     result = glioseg.segment(**images, model=volume_run)
-    assert result.warnings[0].startswith("Aligned T1ce to FLAIR")
+    assert result.notes[0].startswith("Aligned T1ce to FLAIR")
     assert np.array_equal(result.mask.affine, images["flair"].affine)
     assert dice(voxels(result.mask) > 0, voxels(phantom["seg"])[..., 2::5] > 0) > 0.7
 

@@ -256,3 +256,10 @@ def test_bfloat16_gradients_agree_with_float32():
             torch.cat([g.flatten() for g in torch.autograd.grad(loss, network.parameters())])
         )
     assert 0.98 < torch.cosine_similarity(*gradients, dim=0) < 1
+
+
+def test_a_run_s_label_scheme_is_not_carried_over_to_other_data(data, tmp_path):
+    (data / "dataset.json").unlink()
+    run = glioseg.train(data, tmp_path / "run", **SLICE | {"epochs": 0}, labels="brats2020")
+    with pytest.raises(InputError, match="--labels"):
+        glioseg.train(data, tmp_path / "tuned", start_from=run)

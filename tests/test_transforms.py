@@ -142,3 +142,15 @@ def test_an_image_that_another_program_loaded_gets_its_mask_back():
     data = mt.Compose(gt.whole_volume_preprocessing().transforms[1:])({"image": image})
     mask = gt.RestoreMaskd(["WT"])({**data, "pred": data["image"] != 0})["pred"]
     assert dice(in_ras(gt.to_nifti(mask)) > 0, in_ras(phantom["flair"]) > 0) > 0.999
+
+
+def test_one_scan_as_two_sequences_is_refused():
+    t1 = make_phantom(0)["t1"]
+    with pytest.raises(InputError, match="T1 is the same scan as its T1ce"):
+        gt.LoadImageSequencesd(["t1", "t1ce"])({"t1": t1, "t1ce": t1.slicer[:]})
+
+
+def test_the_whole_volume_recipe_refuses_a_single_slice():
+    with pytest.raises(RuntimeError) as caught:
+        gt.whole_volume_preprocessing()({"flair": make_phantom(0)["flair"].slicer[:, :, 30:31]})
+    assert "brats_middle_slice" in str(caught.value.__cause__)

@@ -22,7 +22,9 @@ class CropBraind(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result = dict(data)
         image = to_volume(result[self.first_key(result)])
-        box = bounding_box(image.voxels.any(axis=0))
+        if 1 in image.grid.shape:
+            raise InputError("it is a single slice. Use the bundle brats_middle_slice for that.")
+        box = bounding_box(np.asarray(image.voxels.any(axis=0)))
         if box is None:
             raise InputError("the image is blank.")
         view = image.grid.cropped(box).canonical()

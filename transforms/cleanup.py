@@ -9,7 +9,7 @@ import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
-from glioseg.transforms.core.geometry import bounding_box
+from glioseg.transforms.core.geometry import bounding_box, last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
 from glioseg.transforms.tensors import plain
 
@@ -45,7 +45,7 @@ class CleanRegionsd(MapTransform):
         for key in self.key_iterator(result):
             probabilities = plain(result[key]).numpy(force=True).copy()
             if box := bounding_box(probabilities[_WT] > 0.5):
-                self._clean(probabilities[(..., *box)])
+                self._clean(probabilities[last_axes(box)])
             result[key] = torch.from_numpy(probabilities)
         return result
 

@@ -21,7 +21,7 @@ JOB_FILES = {
 }
 # What MONAI's workflows, experiment tracking and federated learning add to a config.
 _MONAI_IDS = (
-    *("_meta_", "_desc_", "imports", "initialize", "finalize", "run_name", "save_execute_config"),
+    *("_desc_", "imports", "initialize", "finalize", "run_name", "save_execute_config"),
     *("is_not_rank0", "tracking_uri", "experiment_name", "trainer", "validator", "evaluator"),
 )
 
@@ -40,7 +40,7 @@ class Config:
         given = {name: self[name] for name in self.raw if name in TYPES}
         changed = {key: value for key, value in typed(given).items() if value != given[key]}
         if changed:
-            self.parser = ConfigParser(self.raw | changed)
+            self.parser = ConfigParser(parser.get() | changed)
 
     @classmethod
     def read(
@@ -83,7 +83,7 @@ class Config:
 
     @property
     def raw(self) -> dict[str, Any]:
-        return self.parser.get()
+        return {id_: value for id_, value in self.parser.get().items() if id_ != "_meta_"}
 
     def __getitem__(self, id_: str) -> Any:
         with unwrapped():

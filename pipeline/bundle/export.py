@@ -1,7 +1,6 @@
 """A model for use elsewhere: a bundle zip, TorchScript and ONNX."""
 
 import io
-import json
 import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
@@ -23,7 +22,6 @@ from glioseg.pipeline.files import locked, read_json, write_bytes
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 
-_LOCAL_PATHS = ("dataset_dir", "init_from", "cache_dir")
 _WHEEL = f"glioseg-{glioseg.__version__}-py3-none-any.whl"
 _WHEEL_TAGS = "Wheel-Version: 1.0\nGenerator: glioseg\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -77,10 +75,6 @@ def _bundle_zip(root: Path) -> bytes:
         *root.glob("configs/*"),
     ]
     contents = {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
-    for name in ("configs/train.json", "configs/inference.json"):
-        config = json.loads(contents[name])
-        config |= {key: None for key in _LOCAL_PATHS if key in config}
-        contents[name] = json.dumps(config, indent=2).encode()
     contents[f"wheels/{_WHEEL}"] = _own_wheel()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -13,14 +13,14 @@ from glioseg.transforms.core.sequences import parse_sequence, parse_series
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """Return an absolute path, which MONAI never takes for a `$`, `@` or `%` expression."""
     return os.path.abspath(Path(path).expanduser())
 
 
 def _path(value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError("expected a path. Write one that looks like a number or list as ./NAME")
-    return absolute(value)
+    # MONAI would evaluate text that starts with $, @ or %.
+    return absolute(value) if str(value).startswith(tuple("$@%~")) else os.fspath(value)
 
 
 def _listed(value: Any) -> Any:

@@ -132,6 +132,7 @@ def read_nnunet(content: Mapping[str, Any], paths: Iterable[Path]) -> Found:
     for path in paths:
         if path.parent.name.lower().startswith("labels"):
             labels[stem(path)] = path
+            channels.setdefault(stem(path), {})
         elif numbered := re.fullmatch(r"(.+)_(\d{4})", stem(path)):
             case_id, channel = numbered[1], int(numbered[2])
             if channel >= len(order) or order[channel] in channels[case_id]:
@@ -140,6 +141,6 @@ def read_nnunet(content: Mapping[str, Any], paths: Iterable[Path]) -> Found:
                 channels[case_id][order[channel]] = path
     cases = [
         Case(case_id, tuple(files.values()), tuple(files), labels.get(case_id))
-        for case_id, files in ({name: {} for name in labels} | channels).items()
+        for case_id, files in channels.items()
     ]
     return Found(cases, problems)

@@ -27,14 +27,17 @@ def write_manifest(path: Path, cases: Sequence[Case], seed: int = 0) -> None:
     write_record(path, content)
 
 
-def datalist(lists: Mapping[str, Sequence[Case]], base: Path) -> dict[str, list[dict[str, Any]]]:
-    """Spell out lists of cases, with paths relative to the folder of the file that holds them."""
+def datalist(
+    lists: Mapping[str, Sequence[Case]], base: Path | None = None
+) -> dict[str, list[dict[str, Any]]]:
+    """Spell out lists of cases, with paths that are absolute, or else relative to `base`."""
 
     def entry(case: Case) -> dict[str, Any]:
-        paths = [os.path.relpath(path.resolve(), base.resolve()) for path in case.files]
+        paths = [
+            os.path.relpath(path, base.resolve()) if base else str(path) for path in case.files
+        ]
         label = {"label": paths.pop()} if case.label else {}
-        return (
-            case.item() | {"image": paths, **label} | ({"grade": case.grade} if case.grade else {})
-        )
+        grade = {"grade": case.grade} if case.grade else {}
+        return case.item() | {"image": paths} | label | grade
 
     return {key: [entry(case) for case in cases] for key, cases in lists.items()}

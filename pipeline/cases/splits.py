@@ -32,6 +32,9 @@ def split_cases(
     grades = {c.patient.casefold(): c.grade or known_grade(c.patient) or "" for c in cases}
     open_grades = {patient: grade for patient, grade in grades.items() if patient not in sides}
     sides |= _drawn_sides(open_grades, HELD_OUT_SHARES[split], seed)
+    present = [sides[patient] for patient in grades]
+    if open_grades and "validation" not in present and present.count("training") > 1:
+        sides[min(open_grades, key=lambda name: _lot(name, seed))] = "validation"
     return {side: [c for c in cases if sides[c.patient.casefold()] == side] for side in SIDES}
 
 
@@ -54,8 +57,6 @@ def _drawn_sides(
             side for side, share in shares.items() for _ in range(round(share * len(patients)))
         ]
         sides |= dict(zip(patients, dealt, strict=False))
-    if len(sides) > 1 and "validation" not in sides.values():
-        sides[min(sides, key=lambda name: _lot(name, seed))] = "validation"
     return sides
 
 

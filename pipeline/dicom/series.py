@@ -39,7 +39,8 @@ class Series:
 def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> Found:
     """Make a case of each MR study, named for its folder. `chosen` maps sequences to numbers."""
     studies: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    headers, problems = {}, []
+    headers: dict[str, pydicom.Dataset] = {}
+    problems = []
     for path in paths:
         try:
             header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(_TAGS))
@@ -99,7 +100,7 @@ def _by_timing(header: pydicom.Dataset) -> str | None:
 
 
 def _case(name: str, series: Sequence[Series], chosen: Mapping[str, str]) -> Case:
-    picked = {}
+    picked: dict[str, Series] = {}
     for sequence in SEQUENCES:
         number = chosen.get(sequence)
         free = [

@@ -30,6 +30,7 @@ class Segmentation:
         scheme: what those labels mean.
         volumes_ml: by region (WT, TC, ET); empty for a mask of one slice.
         sequences: those that were used.
+        notes: what was done to the scans first, and which DICOM series they are.
         doubt: from 0 to 1; None if the model gives none.
         probabilities: (X, Y, Z, region) in the order TC, WT, ET, if they were asked for.
     """
@@ -39,6 +40,7 @@ class Segmentation:
     volumes_ml: dict[str, float]
     sequences: tuple[str, ...]
     warnings: list[str]
+    notes: list[str]
     doubt: float | None = None
     probabilities: nib.Nifti1Image | None = None
 
@@ -88,6 +90,7 @@ class Model:
             volumes_ml,
             tuple(data["sequences_used"].split()),
             self._warnings(data, found=bool(mask.voxels.any())),
+            data["notes"].splitlines(),
             data.get("doubt"),
             to_nifti(data["probabilities"]) if "probabilities" in data else None,
         )
@@ -104,4 +107,4 @@ class Model:
             "The model was trained on this patient.": data.get("patient")
             in self.description["trained_on"],
         }
-        return [*data["notes"].splitlines(), *(text for text, holds in checks.items() if holds)]
+        return [text for text, holds in checks.items() if holds]

@@ -37,7 +37,7 @@ class MaskFolder:
             "mask": self.mask_path(case),
             "probabilities": self.folder / "probabilities" / f"{case}.nii.gz",
             "picture": self._records / f"{case}.webp",
-            "review": self._records / "reviews" / f"{case}.webp",
+            "review": self._records / f"{case}.review",
             "seg": self.folder / f"{case}.seg.dcm",
         }
 
@@ -110,6 +110,7 @@ class MaskFolder:
             "volumes_ml": result.volumes_ml,
             "sequences": result.sequences,
             "warnings": result.warnings,
+            "notes": result.notes,
             "doubt": None if result.doubt is None else round(result.doubt, 4),
         }
         write_record(self._record_path(case), record | outcome)
@@ -158,7 +159,14 @@ class MaskFolder:
         figures |= {} if record["doubt"] is None else {"Doubt": record["doubt"]}
         paths = self._paths(record["case"])
         pictures = [paths[kind] for kind in _PICTURES if paths[kind].exists()]
-        return Entry(record["case"], figures, record["sequences"], record["warnings"], pictures)
+        return Entry(
+            record["case"],
+            figures,
+            record["sequences"],
+            record["warnings"],
+            pictures,
+            record["notes"],
+        )
 
 
 def _row(record: Mapping[str, Any]) -> dict[str, Any]:

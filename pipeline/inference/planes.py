@@ -10,7 +10,7 @@ from monai.inferers import Inferer
 
 from glioseg.pipeline.inference.tuned import Forward, tuned
 from glioseg.pipeline.windows import NEIGHBOURS, PLANES, slabs, window
-from glioseg.transforms.core.geometry import Box, grown, hull
+from glioseg.transforms.core.geometry import Box, grown, hull, last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
 from glioseg.transforms.tensors import plain
 
@@ -57,7 +57,7 @@ class ThreePlaneInferer(Inferer):
             while waiting := [box for box in _merged(boxes) if box not in done]:
                 boxes = done + waiting
                 for box in waiting:
-                    result[(..., *box)] = inside = self._look(image, box, forward)
+                    result[last_axes(box)] = inside = self._look(image, box, forward)
                     done.append(box)
                     boxes.append(_beyond_touched_sides(box, inside[_WT] > 0, shape))
         return logits

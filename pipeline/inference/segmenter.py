@@ -108,7 +108,7 @@ class Segmenter(SupervisedEvaluator):
             readable = with_converted_series(scans)
         return scans, content, apply_transform(self.dataset.transform, readable)
 
-    def _iteration(self, engine: Any, batchdata: tuple[Item, Future[_Prepared]]) -> dict[str, Any]:  # type: ignore[override]
+    def _iteration(self, engine: Any, batchdata: tuple[Item, Future[_Prepared]]) -> dict[str, Any]:
         item, future = batchdata
         try:
             with unwrapped():

@@ -29,7 +29,7 @@ def tuned(network: Any, precision: str, device: torch.device) -> Forward:
                 adn = getattr(block, "adn", None)
                 if adn and isinstance(adn[0], nn.BatchNorm2d):
                     block.conv, adn[0] = fuse_conv_bn_eval(block.conv, adn[0]), nn.Identity()
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     dtype = choose_dtype(precision, device)
 
     def forward(batch: torch.Tensor) -> torch.Tensor:

@@ -80,7 +80,8 @@ def _centre(masks: Sequence[np.ndarray], grid: Grid) -> list[int]:
     """Return a voxel in the thick of the first mask that has a tumour, narrowing axis by axis."""
     for depths in masks:
         if box := bounding_box(depths):
-            part, centre = depths[box], []
+            part = depths[box]
+            centre: list[int] = []
             for side in box[::-1]:
                 index = int(part.reshape(-1, part.shape[-1]).sum(axis=0).argmax())
                 part = part[..., index]

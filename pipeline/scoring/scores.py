@@ -24,10 +24,11 @@ Scores = dict[str, float]
 def score_masks(pred: np.ndarray, truth: Volume, regions: Sequence[str]) -> dict[str, Scores]:
     """Score two maps of depths on one grid, by region."""
     box = bounding_box(pred | truth.voxels, margin=DILATIONS) or (slice(0, 1),) * 3
-    pair = [np.ascontiguousarray(depths[box]) for depths in (pred, truth.voxels)]
+    ours, theirs = (np.ascontiguousarray(depths[box]) for depths in (pred, truth.voxels))
     return {
-        region: _score_region(*(depths >= REGION_DEPTHS[region] for depths in pair), truth.grid)
-        for region in regions
+        region: _score_region(ours >= depth, theirs >= depth, truth.grid)
+        for region, depth in REGION_DEPTHS.items()
+        if region in regions
     }
 
 

@@ -75,7 +75,7 @@ def _directed_mm(source: Surface, target: Surface) -> float:
         distances[far] = target.tree.query(source.points_mm[far], distance_upper_bound=reach)[0]
         order = np.argsort(distances)
         shares = np.cumsum(source.areas_mm2[order]) / source.areas_mm2.sum()
-        percentile = distances[order[min(np.searchsorted(shares, 0.95), len(order) - 1)]]
+        percentile = distances[order[min(int(np.searchsorted(shares, 0.95)), len(order) - 1)]]
         if np.isfinite(percentile):
             break
     return float(percentile)

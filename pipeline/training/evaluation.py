@@ -29,7 +29,7 @@ def cases_to_evaluate(cohort: Cohort, side: str, bundle_root: str) -> list[Case]
 
 def evaluate_model(config: Config) -> Evaluation | None:
     """Write masks/ and their scores, and in metrics.json the figures that training reports."""
-    folder, cases = Path(config["output_dir"]), Found(config["cases"])
+    folder, cases = Path(config["output_dir"]).absolute(), Found(config["cases"])
     require_outside_bundles(folder)
     settings = {key: config[key] for key in _SHARED if key in config.raw}
     settings |= {"output_dir": folder / "masks", "cases": cases, "report": False}

@@ -13,13 +13,16 @@ from glioseg.transforms.core.errors import InputError
 
 # What a model is: inference must take these from training, with all that they refer to.
 _MODEL_IDS = ("network_def", "preprocessing", "inferer")
-# What is known of the training scans says nothing of the scans that the model will meet.
-_ABOUT_THE_DATA = ("skull", "align")
-# Where and how a run computes, as opposed to what: they may change when it resumes.
-_CIRCUMSTANCES = (
-    *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "init_from"),
-    *("device", "precision", "run_name", "_meta_"),
-)
+# Where and how a run computes, as opposed to what. They may change when it resumes, and are
+# saved at these values, so that a run's configs carry nothing over to other data or machines.
+_CIRCUMSTANCES = {
+    "bundle_root": ".",
+    "dataset_dir": "$@bundle_root + '/split.json'",
+    "output_dir": "run",
+    "skip_unlabelled": False,
+    **dict.fromkeys(("labels", "cache_dir", "init_from", "run_name")),
+    **dict.fromkeys(("device", "precision", "skull", "align"), "auto"),
+}
 _CARD = """# A model trained with glioseg
 
 It follows the recipe of `{bundle}`. `configs/train.json` has its settings, `split.json` its
@@ -67,10 +70,8 @@ def earlier_provenance(folder: Path, expected: dict[str, str]) -> dict[str, Any]
 def write_bundle(config: Config, folder: Path) -> None:
     source, shipped = Path(config["bundle_root"]), SHIPPED / config.bundle
     source = source if (source / "configs/inference.json").exists() else shipped
-    # The saved configs serve on any machine, and never point at the folder itself.
-    fresh = {"bundle_root": ".", "output_dir": "run", "device": "auto", "precision": "auto"}
-    train = {key: value for key, value in config.raw.items() if key != "_meta_"} | fresh
-    model = {key: train[key] for key in config.closure(_MODEL_IDS) if key not in _ABOUT_THE_DATA}
+    train = {key: _CIRCUMSTANCES.get(key, value) for key, value in config.raw.items()}
+    model = {key: train[key] for key in config.closure(_MODEL_IDS)}
     inference = read_json(source / "configs/inference.json") | model
     write_json(folder / "configs/train.json", train)
     write_json(folder / "configs/inference.json", inference)
@@ -80,7 +81,7 @@ def write_bundle(config: Config, folder: Path) -> None:
     write_bytes(folder / "LICENSE", (shipped / "LICENSE").read_bytes())
     write_bytes(folder / "docs/README.md", _CARD.format(bundle=config.bundle).encode())
     write_bytes(folder / "docs/data_license.txt", _DATA_LICENSE.encode())
-    write_record(folder / "split.json", datalist(config["cohort"].sides, folder))
+    write_record(folder / "split.json", datalist(config["cohort"].sides))
 
 
 def _metadata(config: Config, source: Path) -> dict[str, Any]:

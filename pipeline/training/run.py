@@ -47,8 +47,8 @@ def train(config: Config) -> Path:
             stack.enter_context(locked(folder))
         provenance = earlier_provenance(folder, identity)
         wait_for_all()
-        trainer.data_loader.prepare()  # type: ignore[attr-defined]
-        validator.data_loader.prepare()  # type: ignore[attr-defined]
+        trainer.data_loader.prepare()
+        validator.data_loader.prepare()
         provenance = provenance or _provenance(config, identity) | _plan(config, trainer, validator)
         if rank() == 0:
             write_record(folder / PROVENANCE, provenance)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from nibabel import affines, orientations
@@ -102,7 +102,7 @@ class Volume:
         return Grid(self.voxels.shape[-3:], self.affine)
 
     def cropped(self, box: Box) -> "Volume":
-        return Volume(self.voxels[(..., *box)], self.grid.cropped(box).affine)
+        return Volume(self.voxels[last_axes(box)], self.grid.cropped(box).affine)
 
     def on(self, target: Grid, order: int = 1) -> np.ndarray:
         """Return the voxels on another grid, with zeros where that reaches beyond this one.
@@ -116,7 +116,7 @@ class Volume:
         dtype = np.float32 if order and lattice is None else self.voxels.dtype
         result = np.zeros((*target.shape[::-1], *self.voxels.shape[:-3]), dtype).T
         box = target.box_around(self.grid)
-        inside, covered = result[(..., *box)], target.cropped(box)
+        inside, covered = result[last_axes(box)], target.cropped(box)
         if inside.size and lattice is not None:
             inside[...] = self.on(covered)
         elif inside.size:
@@ -138,21 +138,26 @@ class Volume:
 def _reindexed(voxels: np.ndarray, lattice: np.ndarray) -> np.ndarray:
     steps, leading = lattice[:3, :3], voxels.ndim - 3
     axes = np.abs(steps).argmax(axis=0) + leading
-    flips = [slice(None, None, step) for step in steps.sum(axis=0)]
-    return voxels.transpose(*range(leading), *axes)[(..., *flips)]
+    flips = tuple(slice(None, None, step) for step in steps.sum(axis=0))
+    return voxels.transpose(*range(leading), *axes)[last_axes(flips)]
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box | None:
     """Return the box around an (X, Y, Z) array's non-zero voxels, or None if it has none."""
     # Collapsing the axis with the longest stride first reads the memory once, in order.
     outer = int(np.argmax(np.abs(mask.strides)))
-    face = mask.any(axis=outer)
+    face = np.asarray(mask.any(axis=outer))
     if not face.any():
         return None
     profiles = [face.any(axis=1), face.any(axis=0)]
     profiles.insert(outer, mask.any(axis=tuple({0, 1, 2} - {outer})))
     hits = [np.flatnonzero(profile) for profile in profiles]
     return grown(tuple(slice(int(hit[0]), int(hit[-1]) + 1) for hit in hits), margin, mask.shape)
+
+
+def last_axes(box: Box) -> tuple[Any, ...]:
+    """Return the index that cuts a box out of every channel."""
+    return (..., *box)
 
 
 def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:

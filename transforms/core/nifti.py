@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from io import BufferedIOBase
 from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import nibabel as nib
 import numpy as np
@@ -16,13 +17,14 @@ from nibabel.spatialimages import HeaderDataError
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Grid, Volume
 
-Source = str | PathLike[str] | nib.Nifti1Image
+Source: TypeAlias = str | PathLike[str] | nib.Nifti1Image
 
 MAX_VOXELS = 2**30  # eight times 512x512x512
 MAX_EXTRA_BYTES = 2**26  # header extensions, or padding after the voxels
 MAX_EXTENT_MM = 1000
 MIN_SPACING_MM = 0.02
 _MAX_GZIP_RATIO = 1032
+_InflateError: Any = isal_zlib.error  # its stub has the wrong type
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ def _opened(source: Source) -> Iterator[tuple[nib.Nifti1Header, BufferedIOBase |
         raise InputError(f"{source_name(source)} {error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{source} can't be opened: {error.strerror}.") from None
-    except (OSError, EOFError, ValueError, KeyError, HeaderDataError, isal_zlib.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, HeaderDataError, _InflateError) as error:
         raise InputError(
             f"{source_name(source)} is truncated or corrupt ({error}). Copy or convert it again."
         ) from None

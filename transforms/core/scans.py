@@ -30,7 +30,8 @@ class Scans:
 def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence[str]) -> Scans:
     """Read the wanted sequences from one file each, or from one file that stacks all `names`."""
     stacked = read_volume(sources[0]) if len(sources) == 1 else None
-    volumes, headers = {}, []
+    volumes: dict[str, Volume] = {}
+    headers = []
     for name in (name for name in REFERENCE_ORDER if name in wanted and name in names):
         source = sources[0 if stacked else names.index(name)]
         volume, header = stacked or read_volume(source)
@@ -38,6 +39,11 @@ def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence
         voxels = _zero_background(volume.voxels[names.index(name) if stacked else 0])
         if not voxels.any():
             raise InputError(f"{source_name(source)} has a blank {TITLES[name]}. Leave it out.")
+        for other, earlier in volumes.items():
+            if all(np.array_equal(voxels[::n, ::n], earlier.voxels[::n, ::n]) for n in (16, 1)):
+                raise InputError(
+                    f"its {TITLES[name]} is the same scan as its {TITLES[other]}. Leave one out."
+                )
         volumes[name] = Volume(voxels, volume.affine)
         headers.append(header)
     return Scans(volumes, headers[0])
@@ -82,7 +88,7 @@ def shared_brain(first: Volume, second: Volume) -> float:
     """Return the share of the smaller foreground that lies, in world space, in the other."""
     if first.grid.same_voxels(second.grid):
         one, other = (v.on(first.grid)[::3, ::3, ::3] != 0 for v in (first, second))
-        return np.count_nonzero(one & other) / max(min(map(np.count_nonzero, (one, other))), 1)
+        return np.count_nonzero(one & other) / max(min(one.sum(), other.sum()), 1)
     coarse = first.grid.isotropic(3)
     one, other = (volume.on(coarse, order=0) != 0 for volume in (first, second))
     smaller_mm3 = min(np.count_nonzero(v.voxels) * v.grid.voxel_mm3 for v in (first, second))

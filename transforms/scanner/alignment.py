@@ -8,6 +8,8 @@ from glioseg.transforms.core.geometry import Volume, bounding_box
 from glioseg.transforms.scanner.skull import black_level, foreground
 
 _WORKING_MM = 2.0
+_COARSE_MM, _FINE_MM = 4.0, 1.0  # the blur of the two passes
+_SAMPLES = {_COARSE_MM: 8_000, _FINE_MM: 30_000}
 MIN_INFORMATION = 0.1  # nats that one sequence must tell of the other, inside the head
 
 
@@ -20,8 +22,8 @@ def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
     )
     starts = [sitk.Euler3DTransform(centred), sitk.Euler3DTransform(centred)]
     starts[0].SetTranslation((0, 0, 0))
-    coarse = [result for start in starts if (result := _optimised(fixed, moved, start, [4]))]
-    fine = coarse and _optimised(fixed, moved, min(coarse, key=lambda r: r[0])[1], [2, 1])
+    coarse = [result for start in starts if (result := _optimised(fixed, moved, start, _COARSE_MM))]
+    fine = coarse and _optimised(fixed, moved, min(coarse, key=lambda r: r[0])[1], _FINE_MM)
     if not fine:
         raise InputError("the two scans have too little in common")
     transform = fine[1]
@@ -33,7 +35,7 @@ def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
 
 def shared_information(reference: Volume, aligned: Volume) -> float:
     """Return the mutual information of two scans within the reference's head, in nats."""
-    grid = reference.grid.canonical().isotropic(3)
+    grid = reference.grid.canonical().isotropic(3.5)
     one, other = (volume.on(grid) for volume in (reference, aligned))
     inside = foreground(one, black_level(reference.voxels)) & (other != 0)
     if np.count_nonzero(inside) < 1000:
@@ -46,38 +48,36 @@ def shared_information(reference: Volume, aligned: Volume) -> float:
 
 
 def _working_image(scan: Volume) -> sitk.Image:
-    """Return the head at 2 mm. Its world is our RAS, which ITK takes as it would any other."""
+    """Return the head with fine voxels binned to about 2 mm. ITK takes our RAS as its world."""
     black = black_level(scan.voxels)
-    box = bounding_box(foreground(scan.voxels, black), margin=4)
-    head = scan.cropped(box) if box else scan
-    voxels = (head.voxels.astype(np.float32) - black) * (head.voxels != 0)
-    fine = head.grid.canonical().isotropic(_WORKING_MM / 2)
-    image = sitk.GetImageFromArray(Volume(voxels, head.affine).on(fine).T)
-    image.SetSpacing(fine.spacing_mm.tolist())
-    image.SetOrigin(fine.affine[:3, 3].tolist())
-    image.SetDirection((fine.affine[:3, :3] / fine.spacing_mm).ravel().tolist())
-    return sitk.BinShrink(image, [2, 2, 2])
+    box = bounding_box(foreground(scan.voxels, black), margin=2)
+    grid = (scan.cropped(box) if box else scan).grid.canonical()
+    voxels = scan.on(grid).astype(np.float32)
+    image = sitk.GetImageFromArray(((voxels - black) * (voxels != 0)).T)
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetOrigin(grid.affine[:3, 3].tolist())
+    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
+    return sitk.BinShrink(image, [max(round(_WORKING_MM / side), 1) for side in grid.spacing_mm])
 
 
 def _optimised(
-    fixed: sitk.Image, moving: sitk.Image, start: sitk.Euler3DTransform, shrinks: list[int]
+    fixed: sitk.Image, moving: sitk.Image, start: sitk.Euler3DTransform, blur_mm: float
 ) -> tuple[float, sitk.Euler3DTransform] | None:
+    """Return the metric, lower being better, and the transform; None if the scans don't meet."""
     transform = sitk.Euler3DTransform(start)
     method = sitk.ImageRegistrationMethod()
     method.SetNumberOfWorkUnits(1)  # threads would sum the histogram in another order each time
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentagePerLevel(
-        [{4: 1, 2: 0.2, 1: 0.05}[s] for s in shrinks], seed=1
-    )
+    share = min(_SAMPLES[blur_mm] / fixed.GetNumberOfPixels(), 1)
+    method.SetMetricSamplingPercentage(share, seed=1)
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(shrinks[0], 0.02, 100, 0.6, 1e-8)
+    method.SetOptimizerAsRegularStepGradientDescent(blur_mm, blur_mm / 30, 100, 0.6, 1e-8)
     method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by 60 mm
-    method.SetShrinkFactorsPerLevel(shrinks)
-    method.SetSmoothingSigmasPerLevel([shrink - 1.0 for shrink in shrinks])
+    method.SetSmoothingSigmasPerLevel([blur_mm])
     method.SetInitialTransform(transform, inPlace=True)
     try:
         method.Execute(fixed, moving)
-    except RuntimeError:  # from this start, the scans do not overlap
+    except RuntimeError:
         return None
     return method.GetMetricValue(), transform

@@ -121,7 +121,7 @@ def _aligned(scans: Scans, name: str) -> tuple[Volume, str]:
 def _resampled(scans: Scans, heads: list[str]) -> Scans:
     """Put every sequence on the reference's axes at 1 mm, and zero all but the brain."""
     reference = scans.reference
-    box = bounding_box(reference.voxels, margin=1)
+    box = bounding_box(foreground(reference.voxels, black_level(reference.voxels)), margin=2)
     grid = (reference.cropped(box) if box else reference).grid.canonical().isotropic(1)
     with ThreadPoolExecutor() as pool:
         whole = list(pool.map(lambda scan: scan.interpolated(grid), scans.volumes.values()))

@@ -23,7 +23,7 @@ _MIN_HEAD_SECTION_MM2, _MAX_BRAIN_SECTION_MM2 = 8_000, 23_000
 
 def has_flat_background(voxels: np.ndarray) -> bool:
     sample = voxels[::5, ::5, ::3]
-    return np.count_nonzero(sample) < 0.9 * sample.size
+    return bool(np.count_nonzero(sample) < 0.9 * sample.size)
 
 
 def black_level(voxels: np.ndarray) -> float:
@@ -59,7 +59,7 @@ def skull_evidence(scan: Volume) -> tuple[float, float]:
         inner = np.maximum.accumulate(rays[:, ::-1], axis=1)[:, ::-1]
         gaps.append((rays < _DARK * np.minimum(outer, inner))[:, :_GAP_WITHIN_MM].any(axis=1))
         sections.append(np.pi * np.mean(np.square(radii_mm * inside.any(axis=1))))
-    return float(np.mean(gaps or [0])), float(max(sections))
+    return float(np.mean(gaps)) if gaps else 0.0, float(max(sections))
 
 
 def skull_verdict(scan: Volume) -> Literal["on", "stripped", "unsure"]:

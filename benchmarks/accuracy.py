@@ -65,7 +65,7 @@ def subsets(cases: list[Case], segment: partial) -> Iterator[str]:
         poor, flagged = part["mean"] < 0.7, part["doubt"] >= DOUBTFUL
         yield (
             f"Doubt, with {title}: Spearman {rho.statistic:.2f} (p = {rho.pvalue:.2g}); it flags "
-            f"{(poor & flagged).sum()} of {poor.sum()} masks of mean Dice under 0.7, and "
+            f"{(poor & flagged).sum()} of {poor.sum()} masks under 0.7 Dice, and "
             f"{(~poor & flagged).sum()} of the other {(~poor).sum()}."
         )
 

@@ -13,7 +13,7 @@ _PRIOR_LOGIT = -3.5
 def basic_unet(
     in_channels: int, out_channels: int, features: Sequence[int], dropout: float = 0.0
 ) -> BasicUNet:
-    """Return a 2D BasicUNet with batch norm and ReLU."""
+    """Return a 2D BasicUNet with batch norm and ReLU, for sides that are multiples of 8."""
     network = BasicUNet(
         spatial_dims=2,
         in_channels=in_channels,
@@ -24,6 +24,9 @@ def basic_unet(
         bias=False,  # batch norm would cancel it
         dropout=dropout or None,
     )
+    # Padding copies a whole feature map even where it adds nothing; only the deepest needs it.
+    for level in (network.upcat_1, network.upcat_2, network.upcat_3):
+        level.is_pad = False
     nn.init.constant_(network.final_conv.bias, _PRIOR_LOGIT)
     return network
 
@@ -31,7 +34,8 @@ def basic_unet(
 class FoldedUNet(nn.Module):
     """A BasicUNet at half resolution, with each 2x2 pixels as four channels, in and out.
 
-    It does a quarter of the work and still gives every pixel its own logit. Sides must be even.
+    It does a quarter of the work and still gives every pixel its own logit. Its sides
+    must be multiples of 16.
     """
 
     def __init__(

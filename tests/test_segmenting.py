@@ -56,7 +56,6 @@ def volumes(folder):
 def test_the_planes_put_each_voxel_back_in_its_place(step):
     x, y, z = torch.meshgrid(*map(torch.arange, (70, 61, 90)), indexing="ij")
     ball = 9.3 - ((x - 15) ** 2 + (y - 40) ** 2 + (z - 20) ** 2).sqrt()
-    # The scout is sure of this rod's middle only, so its box has to grow.
     rod = 4.2 - ((x - 55) ** 2 + (y - 20) ** 2).sqrt()
     image = torch.maximum(ball, rod).clamp(-8, 8) + 8
 
@@ -66,8 +65,7 @@ def test_the_planes_put_each_voxel_back_in_its_place(step):
     inferer = ThreePlaneInferer(slice_step=step, scout_step=5)
     found = inferer(image[None, None], network)[0, 1] > 0
     assert dice(found.numpy(), (image > 8).numpy()) > (0.9999 if step == 1 else 0.96)
-    inferer._scout = lambda *_: [np.s_[50:60, 15:25, 40:50]]
-    assert (inferer(image[None, None], network)[0, 1, 55, 20, 2:-3] > 0).all()
+    assert (inferer(torch.ones(1, 1, 70, 61, 90), network) < 0).all()
 
 
 def test_every_interface_gives_one_mask(expected, images, phantoms, volume_run, tmp_path):

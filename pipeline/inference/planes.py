@@ -1,35 +1,39 @@
 """A 3D prediction from a 2D network: scout for the tumour, then look at it in three planes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import cc3d
+import numpy as np
 import torch
 from monai.inferers import Inferer
+from scipy import ndimage
 
 from glioseg.pipeline.inference.tuned import Forward, tuned
 from glioseg.pipeline.windows import NEIGHBOURS, PLANES, slabs, window
-from glioseg.transforms.core.geometry import Box, grown, hull, last_axes
+from glioseg.transforms.core.geometry import Box, bounding_box, grown, hull, last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
 from glioseg.transforms.tensors import plain
 
 _WT = NETWORK_REGIONS.index("WT")
-_NO_TUMOUR = -12.0  # the logit outside every box
-_CANDIDATE = -1.0  # the scout's logit from which a place gets a closer look
-_MARGIN = 6  # voxels around what the scout found, and again around that for context
-_MULTIPLE, _SMALLEST = 16, 64  # of a window's sides
+_NO_TUMOUR = -12.0  # the logit wherever the network did not look
+_NEGLIGIBLE = -7.0
+_CANDIDATE = -0.5  # the logit from which a place gets a closer look
+_CONTEXT = 6  # pixels around a candidate, at least
+_MULTIPLE, _SMALLEST = 16, 48  # of a window's sides
+_SLICES_PER_WINDOW = {"cpu": 6}  # few, so that windows follow the tumour's outline closely
+_SLICES_ON_GPU = 64
 
 
 class ThreePlaneInferer(Inferer):
     """Maps (B, C, X, Y, Z), in RAS order at 1 mm, to (B, 3, X, Y, Z) logits.
 
-    A sparse axial pass finds candidate lesions. Inside a box around each, the planes'
-    probabilities are averaged; a box grows for as long as the tumour touches its side.
+    A sparse axial pass over the brain finds candidates. Each plane then looks around them, and
+    adds its own finds for the next. The planes' probabilities are averaged.
 
     Args:
-        planes: any of axial, coronal and sagittal.
-        slice_step: within a box, run every n-th slice and interpolate the logits between.
+        planes: any of sagittal, coronal and axial.
+        slice_step: run every n-th slice, and interpolate the logits between.
         scout_step: the same for the scout. A lesion thinner than this can be missed.
     """
 
@@ -40,7 +44,7 @@ class ThreePlaneInferer(Inferer):
         scout_step: int = 5,
         precision: str = "auto",
     ) -> None:
-        self.axes = [PLANES[plane] for plane in planes]
+        self.axes = sorted(PLANES[plane] for plane in planes)
         self.slice_step, self.scout_step, self.precision = slice_step, scout_step, precision
 
     @torch.no_grad()
@@ -48,90 +52,115 @@ class ThreePlaneInferer(Inferer):
         self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any
     ) -> torch.Tensor:
         forward = tuned(network, self.precision, inputs.device)
-        inputs = plain(inputs)
-        shape = inputs.shape[2:]
-        logits = inputs.new_full((len(inputs), len(NETWORK_REGIONS), *shape), _NO_TUMOUR)
-        for image, result in zip(inputs, logits, strict=True):
-            done: list[Box] = []
-            boxes = self._scout(image, forward)
-            while waiting := [box for box in _merged(boxes) if box not in done]:
-                boxes = done + waiting
-                for box in waiting:
-                    result[last_axes(box)] = inside = self._look(image, box, forward)
-                    done.append(box)
-                    boxes.append(_beyond_touched_sides(box, inside[_WT] > 0, shape))
-        return logits
+        inputs = plain(inputs).float()
+        logits = inputs.new_zeros(len(inputs), len(NETWORK_REGIONS), *inputs.shape[2:])
+        for image, votes in zip(inputs, logits, strict=True):
+            candidates = self._scout(image, forward)
+            for axis in self.axes:
+                windows = _windows(
+                    candidates, axis, self.slice_step, self.scout_step, _CONTEXT, image.device
+                )
+                sparse = _sparse_logits(image, axis, self.slice_step, windows, forward)
+                if found := _interpolated(sparse, axis, self.slice_step, candidates.shape):
+                    box, dense = found
+                    candidates[box] |= (dense[_WT] > 0).numpy(force=True)
+                    votes[last_axes(box)] += dense.sigmoid_()
+        return logits.div_(len(self.axes)).logit_(eps=math.exp(_NO_TUMOUR))
 
-    def _scout(self, image: torch.Tensor, forward: Forward) -> list[Box]:
-        shape, step = image.shape[1:], self.scout_step
-        first = (shape[2] - 1) % step // 2
-        box = (slice(0, shape[0]), slice(0, shape[1]), slice(first, shape[2]))
-        logits = _slice_logits(image, box, PLANES["axial"], step, forward, context=0)[_WT].cpu()
-        components = cc3d.connected_components((logits > _CANDIDATE).numpy())
-        boxes = []
-        for x, y, z in cc3d.statistics(components)["bounding_boxes"][1:]:
-            if logits[x, y, z].max() > 0:
-                heights = slice(first + z.start * step, first + (z.stop - 1) * step + 1)
-                boxes.append(grown((x, y, heights), _MARGIN, shape))
-        return boxes
-
-    def _look(self, image: torch.Tensor, box: Box, forward: Forward) -> torch.Tensor:
-        total = image.new_zeros(len(NETWORK_REGIONS), *(side.stop - side.start for side in box))
-        for axis in self.axes:
-            count, step = total.shape[axis + 1], self.slice_step
-            reach = slice(box[axis].start, box[axis].stop + step - 1)
-            sparse = _slice_logits(image, _with(box, axis, reach), axis, step, forward, _MARGIN)
-            places = torch.arange(count, device=image.device)
-            below, above = (
-                sparse.index_select(axis + 1, (places + k) // step) for k in (0, step - 1)
-            )
-            weight = (places % step / step).view(-1, *[1] * (2 - axis))
-            total += below.lerp_(above, weight).sigmoid_()
-        return total.div_(len(self.axes)).logit_(eps=math.exp(_NO_TUMOUR))
+    def _scout(self, image: torch.Tensor, forward: Forward) -> np.ndarray:
+        axis, step = PLANES["axial"], self.scout_step
+        brain = np.zeros(image.shape[1:], bool)
+        brain[..., ::step] = (image[..., ::step] != 0).any(dim=0).numpy(force=True)
+        windows = _windows(brain, axis, step, 0, 0, image.device)
+        logits = _sparse_logits(image, axis, step, windows, forward)[_WT]
+        candidates = np.zeros_like(brain)
+        candidates[..., ::step] = (logits > _CANDIDATE).numpy(force=True)
+        return candidates & brain
 
 
-def _slice_logits(
-    image: torch.Tensor, box: Box, axis: int, step: int, forward: Forward, context: int
-) -> torch.Tensor:
-    """Return (3, X, Y, Z) logits over a box, for every step-th slice along one axis."""
-    cut, wanted = [], []
+def _windows(
+    places: np.ndarray, axis: int, step: int, reach: int, context: int, device: torch.device
+) -> Iterator[Box]:
+    """Yield boxes whose every step-th slice, together, cover the places.
+
+    Args:
+        reach, context: how far to look beyond them, across the slices and within them.
+    """
+    length = places.shape[axis]
+    occupied = places.any(axis=tuple({0, 1, 2} - {axis}))
+    needed = ndimage.maximum_filter1d(occupied, 2 * reach + 1)[::step]
+    count = _SLICES_PER_WINDOW.get(device.type, _SLICES_ON_GPU)
+    for (run,) in ndimage.find_objects(ndimage.label(needed)[0]):
+        indices = np.arange(run.start, run.stop) * step
+        for group in np.array_split(indices, math.ceil(len(indices) / count)):
+            side = slice(int(group[0]), int(group[-1]) + 1)
+            (near,) = grown((side,), reach, (length,))
+            shadow = np.moveaxis(places, axis, 0)[near].any(axis=0)
+            for rectangle in _rectangles(np.asarray(shadow), context):
+                yield (*rectangle[:axis], side, *rectangle[axis:])
+
+
+def _rectangles(shadow: np.ndarray, context: int) -> list[Box]:
+    """Cover a 2D mask with rectangles that the network takes, joining those that overlap."""
+    apart: list[Box] = []
+    for box in ndimage.find_objects(ndimage.label(shadow)[0]):
+        while near := [b for b in apart if _overlap(_padded(box, context), _padded(b, context))]:
+            apart = [other for other in apart if other not in near]
+            box = hull(box, *near)
+        apart.append(box)
+    return [_padded(box, context) for box in apart]
+
+
+def _padded(box: Box, context: int) -> Box:
+    sides = []
     for side in box:
         length = side.stop - side.start
         padded = max(math.ceil((length + 2 * context) / _MULTIPLE) * _MULTIPLE, _SMALLEST)
-        before = (padded - length) // 2
-        cut.append(slice(side.start - before, side.start - before + padded))
-        wanted.append(slice(before, before + length))
-    cut[axis] = slice(box[axis].start - NEIGHBOURS // 2, box[axis].stop + NEIGHBOURS // 2)
-    wanted[axis] = slice(None)
-    logits = forward(slabs(window(image, tuple(cut)), axis, step))
-    return logits.movedim(0, axis + 1)[(slice(None), *wanted)]
-
-
-def _with(box: Box, axis: int, side: slice) -> Box:
-    return (*box[:axis], side, *box[axis + 1 :])
-
-
-def _beyond_touched_sides(box: Box, tumour: torch.Tensor, shape: tuple[int, ...]) -> Box:
-    wider = grown(box, 2 * _MARGIN, shape)
-    return tuple(
-        slice(
-            (wider if tumour.select(axis, 0).any() else box)[axis].start,
-            (wider if tumour.select(axis, -1).any() else box)[axis].stop,
-        )
-        for axis in range(3)
-    )
-
-
-def _merged(boxes: list[Box]) -> list[Box]:
-    """Replace boxes that overlap by their hull, until none do."""
-    apart: list[Box] = []
-    for box in boxes:
-        while overlapping := [other for other in apart if _overlap(box, other)]:
-            apart = [other for other in apart if other not in overlapping]
-            box = hull(box, *overlapping)
-        apart.append(box)
-    return apart
+        start = side.start - (padded - length) // 2
+        sides.append(slice(start, start + padded))
+    return tuple(sides)
 
 
 def _overlap(one: Box, other: Box) -> bool:
     return all(a.start < b.stop and b.start < a.stop for a, b in zip(one, other, strict=True))
+
+
+def _with(box: Box, axis: int, start: int, stop: int) -> Box:
+    return (*box[:axis], slice(start, stop), *box[axis + 1 :])
+
+
+def _sparse_logits(
+    image: torch.Tensor, axis: int, step: int, windows: Iterator[Box], forward: Forward
+) -> torch.Tensor:
+    """Return (3, X, Y, Z) logits, but with only every step-th slice along one axis."""
+    shape = list(image.shape[1:])
+    shape[axis] = math.ceil(shape[axis] / step)
+    sparse = image.new_full((len(NETWORK_REGIONS), *shape), _NO_TUMOUR)
+    for box in windows:
+        first, stop = box[axis].start, box[axis].stop
+        cut = window(image, _with(box, axis, first - NEIGHBOURS // 2, stop + NEIGHBOURS // 2))
+        logits = forward(slabs(cut, axis, step)).movedim(0, axis + 1)
+        place = _with(box, axis, first // step, (stop - 1) // step + 1)
+        inside = grown(place, 0, tuple(shape))
+        part = (
+            slice(i.start - p.start, i.stop - p.start) for i, p in zip(inside, place, strict=True)
+        )
+        sparse[last_axes(inside)] = logits[last_axes(tuple(part))]
+    return sparse
+
+
+def _interpolated(
+    sparse: torch.Tensor, axis: int, step: int, shape: tuple[int, ...]
+) -> tuple[Box, torch.Tensor] | None:
+    """Fill in the skipped slices, in the box where the whole tumour has any chance."""
+    box = bounding_box((sparse[_WT] > _NEGLIGIBLE).numpy(force=True), margin=1)
+    if box is None:
+        return None
+    part, start = sparse[last_axes(box)], box[axis].start * step
+    box = _with(box, axis, start, min(box[axis].stop * step, shape[axis]))
+    places = torch.arange(box[axis].stop - start, device=sparse.device)
+    last = part.shape[axis + 1] - 1
+    below, above = (
+        part.index_select(axis + 1, (places // step + k).clamp(max=last)) for k in (0, 1)
+    )
+    return box, below.lerp_(above, (places % step / step).view(-1, *[1] * (2 - axis)))

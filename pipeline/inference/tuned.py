@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from monai.inferers import Inferer
@@ -16,32 +17,45 @@ from glioseg.transforms.tensors import plain
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 
-_PIXELS_PER_CALL = {"cpu": 2**16}  # few enough to stay in the caches
+_PIXELS_PER_CALL = {"cpu": 2**17}  # few enough to stay in the caches
 _PIXELS_ON_GPU = 2**21
 
+# Each network's tuned copy, with checksums that tell when training has changed the original.
+_copies: WeakKeyDictionary[nn.Module, tuple[list[float], nn.Module]] = WeakKeyDictionary()
 
-def tuned(network: Any, precision: str, device: torch.device) -> Forward:
-    """Return the network's function, on a copy with batch norm folded and channels last."""
-    if isinstance(network, nn.Module) and not isinstance(network, torch.jit.ScriptModule):
-        network = copy.deepcopy(network).eval().requires_grad_(False)
-        for block in network.modules():
+
+def _tuned_copy(network: nn.Module) -> nn.Module:
+    """Return the network for inference, with batch norm folded in and channels last."""
+    sums = [tensor.sum().float() for tensor in network.state_dict().values()]
+    checksums = [hash(sums[0].device), *torch.stack(sums).tolist()] if sums else []
+    if network not in _copies or _copies[network][0] != checksums:
+        folded = copy.deepcopy(network).eval().requires_grad_(False)
+        for block in folded.modules():
             if isinstance(block, Convolution) and isinstance(block.conv, nn.Conv2d):
                 adn = getattr(block, "adn", None)
                 if adn and isinstance(adn[0], nn.BatchNorm2d):
                     block.conv, adn[0] = fuse_conv_bn_eval(block.conv, adn[0]), nn.Identity()
-        network.to(memory_format=torch.channels_last)
+        _copies[network] = checksums, folded.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return _copies[network][1]
+
+
+def tuned(network: Any, precision: str, device: torch.device) -> Forward:
+    """Return a function from (N, C, H, W), or (N, C, NEIGHBOURS, H, W), to float32 logits."""
+    if isinstance(network, nn.Module) and not isinstance(network, torch.jit.ScriptModule):
+        network = _tuned_copy(network)
     dtype = choose_dtype(precision, device)
 
+    def channels_last(batch: torch.Tensor) -> torch.Tensor:
+        """Gather, reorder and convert in one copy."""
+        count, *channels, height, width = batch.shape
+        buffer = batch.new_empty((count, height, width, *channels), dtype=dtype)
+        return buffer.movedim((1, 2), (-2, -1)).copy_(batch).flatten(1, -3)
+
     def forward(batch: torch.Tensor) -> torch.Tensor:
-        """Map (N, C, H, W), or (N, C, NEIGHBOURS, H, W), to float32 logits."""
-        pixels = _PIXELS_PER_CALL.get(device.type, _PIXELS_ON_GPU)
-        chunks = batch.split(max(pixels // math.prod(batch.shape[-2:]), 1))
+        pixels = len(batch) * math.prod(batch.shape[-2:])
+        calls = math.ceil(pixels / _PIXELS_PER_CALL.get(device.type, _PIXELS_ON_GPU))
         with autocast(precision, device):
-            logits = [
-                network(c.flatten(1, -3).to(dtype, memory_format=torch.channels_last))
-                for c in chunks
-            ]
-        return torch.cat(logits).float()
+            return torch.cat([network(channels_last(part)) for part in batch.chunk(calls)]).float()
 
     return forward
 

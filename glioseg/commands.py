@@ -9,7 +9,7 @@ from glioseg.pipeline.cases.case import Found, refuse
 from glioseg.pipeline.cases.checks import check_cases, copied_cases
 from glioseg.pipeline.cases.manifest import write_manifest
 from glioseg.pipeline.cases.single import single_case
-from glioseg.pipeline.memory import keep_freed_memory
+from glioseg.pipeline.process import import_monai_quickly, keep_freed_memory
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.sequences import SEQUENCES
 
@@ -34,6 +34,8 @@ def segment(args: Namespace) -> None:
         data = glioseg.find_cases(args.data, settings.get("labels"), series=settings.get("series"))
         settings["dataset_dir"] = args.data
     keep_freed_memory()
+    if not args.overlay:  # which might name any part of MONAI
+        import_monai_quickly()
     model = next(iter(args.model), None)
     glioseg.segment_cases(data, args.output, model=model, overlays=args.overlay, **settings)
 

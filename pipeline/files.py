@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from glioseg.transforms.core.errors import InputError
 
 FORMAT_VERSION = 1  # of manifests, run folders, checkpoints and output folders
+RECORDS = ".cases"  # in a folder of masks: what each one was made from
 LOCK_NAME = ".lock"
 _PARTIAL = ".partial"
 

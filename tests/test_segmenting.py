@@ -274,3 +274,10 @@ def test_a_batch_holds_only_a_few_cases_at_once(phantoms, volume_run, tmp_path, 
     glioseg.segment_cases(phantoms, tmp_path, model=volume_run, device="cpu")
     assert len(alive) == 6
     assert max(alive) <= 2
+
+
+def test_masks_written_inside_the_dataset_are_never_taken_for_its_truth(data, volume_run):
+    (data / "phantom_000/phantom_000_seg.nii.gz").unlink()
+    glioseg.segment_cases(data, data / "masks", model=volume_run, report=False)
+    found = glioseg.find_cases(data)
+    assert (len(found.cases), found.cases[0].label, found.problems) == (6, None, [])

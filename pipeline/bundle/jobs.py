@@ -6,7 +6,7 @@ from typing import Any
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.settings import TYPES
 from glioseg.pipeline.compute import choose_device, process_group
-from glioseg.pipeline.memory import keep_freed_memory
+from glioseg.pipeline.process import keep_freed_memory
 from glioseg.pipeline.progress import show_log
 from glioseg.transforms.core.errors import InputError
 

@@ -12,7 +12,7 @@ from glioseg.pipeline.cases.datalists import read_datalist, read_nnunet
 from glioseg.pipeline.cases.folders import group_files, walk
 from glioseg.pipeline.cases.names import scheme_of_layout
 from glioseg.pipeline.cases.tables import read_table
-from glioseg.pipeline.files import read_json
+from glioseg.pipeline.files import RECORDS, read_json
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.labels import LabelScheme, parse_scheme, scheme_from_legend
@@ -46,11 +46,13 @@ def find_cases(
     if not root.exists():
         raise InputError(f"{root} does not exist.")
     scheme = parse_scheme(labels) if labels else None
+    files = _files_under(root)
     cases, problems = [], []
-    for found, description in _parts(root, parse_series(series or "")):
+    for found, description in _parts(root, files):
         cases += [_with_scheme(case, scheme, description) for case in found.cases]
         problems += found.problems
-    found = usable(Found(cases, problems), scans)
+    studies = _dicom_studies(root, files, cases, parse_series(series or ""))
+    found = usable(Found(cases + studies.cases, problems + studies.problems), scans)
     if not found.cases:
         refuse(found.problems)
         raise NoCasesError(
@@ -60,16 +62,28 @@ def find_cases(
     return found
 
 
-def _parts(root: Path, series: Mapping[str, str]) -> Iterator[tuple[Found, Mapping[str, Any]]]:
+def _files_under(root: Path) -> list[Path]:
+    """List a folder's files, but not the masks that glioseg wrote there: they are no truth."""
+    if root.is_file():
+        return [root] if is_nifti(root.name) else []
+    files = list(walk(root))
+    outputs = {
+        folder for folder in {p.parent for p in files} - {root} if (folder / RECORDS).is_dir()
+    }
+    return [path for path in files if outputs.isdisjoint(path.parents[:2])]
+
+
+def _parts(root: Path, files: list[Path]) -> Iterator[tuple[Found, Mapping[str, Any]]]:
     """Yield the cases under each dataset.json, with its content, and those under none."""
     if root.suffix.lower() == ".json" and root.is_file():
         content = _read_description(root)
-        yield _described(content, root.parent, list(walk(root.parent))), content
+        folders = (root.parent / name for name in ("imagesTr", "imagesTs", "labelsTr", "labelsTs"))
+        paths = [path for folder in folders for path in walk(folder) if is_nifti(path.name)]
+        yield _described(content, root.parent, paths), content
         return
-    if root.is_file() and not is_nifti(root.name):
+    if root.is_file() and not files:
         yield read_table(root), {}
         return
-    files = [root] if root.is_file() else list(walk(root))
     top = root.parent if root.is_file() else root
     # One case's folder, or imagesTr alone, is still described by the dataset.json above it.
     near = [path for path in (top / _DESCRIPTION, top.parent / _DESCRIPTION) if path.is_file()]
@@ -77,17 +91,30 @@ def _parts(root: Path, series: Mapping[str, str]) -> Iterator[tuple[Found, Mappi
     described: dict[Path | None, list[Path]] = defaultdict(list)
     for path in (path for path in files if is_nifti(path.name)):
         described[next((p for p in path.parents if p in descriptions), None)].append(path)
-    # DICOM files beside a case's NIfTI scans are what those were converted from.
-    if not described and (dicom := [path for path in files if _is_dicom(path)]):
-        require_extra("scanner", f"{root} holds DICOM files")
-        from glioseg.pipeline.dicom.series import find_studies
-
-        yield find_studies(dicom, root, series), {}
     for folder, paths in described.items():
         content = _read_description(descriptions[folder]) if folder else {}
         found = _described(content, folder or top, paths)
         inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
         yield Found(inside, found.problems) if inside else group_files(paths, top), content
+
+
+def _dicom_studies(
+    root: Path, files: list[Path], cases: list[Case], series: Mapping[str, str]
+) -> Found:
+    # DICOM files in the folder of a case's NIfTI scans are what those were converted from.
+    converted = {path.parent for case in cases for path in case.files}
+    others = (
+        path for path in files if not is_nifti(path.name) and converted.isdisjoint(path.parents)
+    )
+    if not (dicom := [path for path in others if _is_dicom(path)]):
+        return Found([])
+    try:
+        require_extra("scanner", "it holds DICOM files")
+    except InputError as error:
+        return Found([], [Problem(dicom[0].parent.name, str(error))])
+    from glioseg.pipeline.dicom.series import find_studies
+
+    return find_studies(dicom, root, series)
 
 
 def _is_dicom(path: Path) -> bool:
@@ -107,7 +134,7 @@ def _described(content: Mapping[str, Any], base: Path, paths: list[Path]) -> Fou
     is_nnunet = "channel_names" in content or ("modality" in content and "splits" not in content)
     listed = read_datalist(content, base)
     if is_nnunet and numbered and not any(case.images[0].exists() for case in listed.cases):
-        return read_nnunet(content, [path for path in paths if is_nifti(path.name)])
+        return read_nnunet(content, paths)
     return listed
 
 

@@ -54,11 +54,7 @@ def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -
     for study in studies.values():
         series = [_described(files, headers[uid]) for uid, files in study.items()]
         folder = Path(commonpath([path.parent for each in series for path in each.files]))
-        name = (
-            root.name
-            if len(studies) == 1
-            else "_".join(folder.relative_to(root).parts or [root.name])
-        )
+        name = "_".join(folder.relative_to(root).parts) or root.name
         try:
             cases.append(_case(name, series, chosen))
         except InputError as error:

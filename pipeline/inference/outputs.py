@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from glioseg.pipeline.cases.case import Problem, item_files
-from glioseg.pipeline.files import file_digest, read_json, write_bytes, write_csv, write_record
+from glioseg.pipeline.files import (
+    RECORDS,
+    file_digest,
+    read_json,
+    write_bytes,
+    write_csv,
+    write_record,
+)
 from glioseg.pipeline.inference.model import Segmentation
 from glioseg.pipeline.reports.page import Entry, write_report
 from glioseg.pipeline.versions import versions
@@ -27,7 +34,7 @@ class MaskFolder:
 
     def __init__(self, folder: Path, recipe: str) -> None:
         self.folder, self.recipe = folder, recipe
-        self._records = folder / ".cases"
+        self._records = folder / RECORDS
 
     def mask_path(self, case: str) -> Path:
         return self.folder / f"{case}.nii.gz"

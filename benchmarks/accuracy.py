@@ -89,7 +89,8 @@ def mirrored_healthy_half(case: Case) -> dict[str, nib.Nifti1Image] | None:
 
 def healthy(cases: list[Case], segment: partial) -> Iterator[str]:
     brains = filter(None, map(mirrored_healthy_half, cases))
-    yield f"Tumour in mirrored healthy halves, mL: {[segment(**b).volumes_ml['WT'] for b in brains]}"
+    volumes_ml = [segment(**brain).volumes_ml["WT"] for brain in brains]
+    yield f"Tumour in mirrored healthy halves, mL: {volumes_ml}"
 
 
 def precision(cases: list[Case], segment: partial) -> Iterator[str]:

@@ -24,7 +24,9 @@ def run_command(line, monkeypatch):
         runpy.run_module("monai.bundle", run_name="__main__")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
 def test_the_page_s_examples_run(page, phantoms, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bundles").symlink_to(ROOT / "bundles")

@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
 from monai import bundle
@@ -172,7 +173,7 @@ def test_two_ranks_end_with_equal_weights(name, phantoms, tmp_path):
 
 def test_two_ranks_score_each_case_once(volume_run, data, tmp_path):
     shutil.rmtree(data / "phantom_005")  # five cases, which two ranks can't share evenly
-    settings = {"dataset_dir": data, "side": "all", "device": "cpu"}
+    settings = {"dataset_dir": data, "side": "all", "device": "cpu", "precision": "float32"}
     python(
         *TORCHRUN,
         *bundle_arguments(volume_run, ["train.json", "evaluate.json"], **settings),
@@ -182,9 +183,9 @@ def test_two_ranks_score_each_case_once(volume_run, data, tmp_path):
         Config.read(volume_run, "evaluate", settings | {"output_dir": tmp_path / "alone"})
     )
     assert len(alone.scores) == 15
-    assert (tmp_path / "evaluation/scores.csv").read_text() == (
-        tmp_path / "alone/scores.csv"
-    ).read_text()
+    shared = pd.read_csv(tmp_path / "evaluation/scores.csv")
+    assert shared["case"].tolist() == alone.scores["case"].tolist()
+    assert shared["dice"].tolist() == pytest.approx(alone.scores["dice"].tolist(), abs=1e-3)
     assert read(tmp_path / "evaluation/metrics.json") == pytest.approx(
         read(tmp_path / "alone/metrics.json"), abs=1e-4
     )

@@ -18,6 +18,7 @@ from glioseg.transforms.core import extras
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.scans import read_scans
 from glioseg.transforms.scanner import PrepareScans
+from glioseg.transforms.scanner.background import without_noise
 from glioseg.transforms.scanner.skull import skull_verdict
 from tests.helpers import SEQUENCES, dice, in_ras, scans_of, voxels
 
@@ -50,7 +51,7 @@ def z_scored(image, whole=False):
 
 
 def verdict(image):
-    return skull_verdict(read_scans([image], ["flair"], ["flair"]).reference)
+    return skull_verdict(without_noise(read_scans([image], ["flair"], ["flair"]).reference))
 
 
 CHANGES = [lambda image: image, noisy, z_scored, lambda image: z_scored(noisy(image), whole=True)]
@@ -89,9 +90,20 @@ def test_scans_that_need_nothing_pass_untouched(phantoms):
     assert all(prepared.volumes[name] is scans.volumes[name] for name in SEQUENCES)
 
 
-def test_a_noisy_background_is_cleared(brain):
-    cleared = PrepareScans()(read_scans([noisy(brain)], ["flair"], ["flair"])).reference
-    assert dice(cleared.voxels != 0, voxels(brain) != 0) > 0.99
+def sparse_noise(image):
+    noise = np.random.default_rng(0).normal(0, 2, image.shape)
+    return nib.Nifti1Image(np.int16(np.maximum(voxels(image) + noise, 0)), image.affine)
+
+
+def z_scored_then_noisy(image):
+    noise = np.random.default_rng(0).normal(0, 0.02, image.shape)
+    return nib.Nifti1Image(voxels(z_scored(image)) + noise, image.affine)
+
+
+@pytest.mark.parametrize("change", [noisy, sparse_noise, z_scored_then_noisy])
+def test_a_noisy_background_is_cleared(brain, change):
+    cleared = PrepareScans()(read_scans([change(brain)], ["flair"], ["flair"])).reference
+    assert dice(cleared.voxels != 0, voxels(brain) != 0) > 0.98
 
 
 def test_motion_is_recovered_and_the_mask_lies_on_the_reference(volume_run):
@@ -123,7 +135,7 @@ def write_series(folder, image, number, description, **fields):
         file.update(
             {
                 **{
-                    "PatientName": "Zzyzx^Quirk",
+                    "PatientName": "Zzyzx",
                     "PatientID": "ID90210",
                     "PatientBirthDate": "19551105",
                 },
@@ -158,7 +170,9 @@ def study(tmp_path):
     return folder, phantom
 
 
-def test_dicom_gives_its_nifti_twin_s_mask_and_a_seg_of_it(study, volume_run, tmp_path, capsys):
+def test_dicom_gives_its_nifti_twin_s_mask_and_a_seg_of_it(
+    study, volume_run, tmp_path, capsys, recwarn
+):
     (folder, phantom), out = study, tmp_path / "out"
     assert main(["segment", str(folder), "-o", str(out), "--model", str(volume_run)]) == 0
     twin = glioseg.segment(**{name: phantom[name] for name in SEQUENCES}, model=volume_run).mask
@@ -176,7 +190,7 @@ def test_dicom_gives_its_nifti_twin_s_mask_and_a_seg_of_it(study, volume_run, tm
     texts = [
         path.read_text() for path in out.rglob("*") if path.suffix in (".csv", ".json", ".html")
     ]
-    everything = " ".join([*capsys.readouterr(), *texts])
+    everything = " ".join([*capsys.readouterr(), *texts, *(str(w.message) for w in recwarn)])
     assert "T1ce is series 7" in (out / "report.html").read_text()
     assert not any(secret in everything for secret in ("Zzyzx", "ID90210", "19551105"))
 

@@ -109,8 +109,10 @@ def _z_scored(image, whole):
         lambda image: _z_scored(image, whole=False),
     ],
 )
-def test_the_same_scans_stored_otherwise_give_the_same_mask(change, expected, images, volume_run):
-    mask = glioseg.segment(**{k: change(v) for k, v in images.items()}, model=volume_run).mask
+def test_the_same_scans_stored_otherwise_give_the_same_mask(change, images, volume_run):
+    settings = {"model": volume_run, "precision": "float32"}
+    expected = glioseg.segment(**images, **settings)
+    mask = glioseg.segment(**{k: change(v) for k, v in images.items()}, **settings).mask
     assert np.array_equal(mask.affine, change(images["flair"]).affine)
     assert dice(in_ras(mask) > 0, in_ras(expected.mask) > 0) > 0.999
 

@@ -30,7 +30,9 @@ class CropBraind(MapTransform):
         view = image.grid.cropped(box).canonical()
         for key in self.key_iterator(result):
             meta = result[key].meta | grid_meta(native=recorded_grid(result[key], "native"))
-            voxels = to_volume(result[key]).on(view, order=0).copy(order="K")
+            # One memory order for every input, so that sums round alike whatever its axis order.
+            cut = to_volume(result[key]).on(view, order=0)
+            voxels = cut.transpose(0, 3, 2, 1).copy().transpose(0, 3, 2, 1)
             result[key] = to_tensor(voxels, view.affine, meta)
         return result
 

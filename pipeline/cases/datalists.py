@@ -75,7 +75,7 @@ def case_from_entry(entry: Any, base: Path, order: tuple[str, ...] = ()) -> Case
     images = tuple(_located(path, base) for path in listed)
     declared = tuple(parse_sequence(name) for name in entry.get("sequences", ()))
     return Case(
-        str(entry.get("id") or entry.get("case") or _id_from(images[0])),
+        str(entry.get("id") or entry.get("case") or _id_from(images)),
         images,
         _sequences(images, declared, order),
         _located(label, base) if label else None,
@@ -91,12 +91,18 @@ def _located(path: str | Path, base: Path) -> Path:
     return Path(os.path.abspath(base.resolve() / Path(str(path).replace("\\", "/")).expanduser()))
 
 
-def _id_from(image: Path) -> str:
+def _id_from(images: tuple[Path, ...]) -> str:
+    owners = [_owner(image) for image in images]
+    one_folder = len({image.parent for image in images}) == 1
+    return images[0].parent.name if len(set(owners)) > 1 and one_folder else owners[0]
+
+
+def _owner(image: Path) -> str:
     try:
         named = read_name(image)
     except InputError:
         named = None
-    return (named.owner or image.parent.name) if named else stem(image).removesuffix("_0000")
+    return (named.owner or image.parent.name) if named else re.sub(r"_000\d$", "", stem(image))
 
 
 def _sequences(

@@ -1,6 +1,7 @@
 """Who a case belongs to, across visits and across the editions of BraTS."""
 
 import re
+import unicodedata
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -27,6 +28,7 @@ def _ids_by_alias() -> dict[str, str]:
 
 def patient_of(name: str) -> str:
     """Return a BraTS 2020 patient's id in that edition, or else the name without its visit."""
+    name = unicodedata.normalize("NFC", name)  # macOS spells accents in file names otherwise
     if visit := _VISIT.fullmatch(name):
         name = visit[1] or visit[2]
     return _ids_by_alias().get(name.lower(), name)

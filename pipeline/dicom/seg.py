@@ -1,6 +1,7 @@
 """A mask as a DICOM SEG that refers to its source series, by highdicom."""
 
 import io
+import warnings
 from collections.abc import Sequence
 
 import highdicom as hd
@@ -9,6 +10,7 @@ import pydicom
 from pydicom.sr.codedict import codes
 
 from glioseg import __version__
+from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Grid, Volume
 
 # In the order of their depths, which are then the segments' numbers.
@@ -28,6 +30,18 @@ _SERIES_NUMBER = 900
 
 def encode_seg(depths: Volume, files: Sequence[str], binary: bool = False) -> bytes:
     """Return the file's bytes. It holds the source's patient and study fields, as DICOM demands."""
+    # These libraries' warnings and errors quote header values, the patient's name among them.
+    with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
+        try:
+            return _encode(depths, files, binary)
+        except (ValueError, AttributeError, KeyError, TypeError):
+            raise InputError(
+                f"the headers of {files[0]} are too incomplete for a DICOM SEG to refer to. "
+                "Convert the series with dcm2niix, and segment the NIfTI files."
+            ) from None
+
+
+def _encode(depths: Volume, files: Sequence[str], binary: bool) -> bytes:
     sources = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
     frames = []
     for source in sources:

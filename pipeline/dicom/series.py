@@ -36,6 +36,7 @@ class Series:
         return f"series {self.number} ({self.description})"
 
 
+@pydicom.config.disable_value_validation()  # its warnings would quote the patient's fields
 def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> Found:
     """Make a case of each MR study, named for its folder. `chosen` maps sequences to numbers."""
     studies: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))

@@ -12,7 +12,7 @@ from monai.networks.blocks import Convolution
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from glioseg.pipeline.compute import autocast, choose_dtype
+from glioseg.pipeline.compute import autocast
 from glioseg.transforms.tensors import plain
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
@@ -43,19 +43,12 @@ def tuned(network: Any, precision: str, device: torch.device) -> Forward:
     """Return a function from (N, C, H, W), or (N, C, NEIGHBOURS, H, W), to float32 logits."""
     if isinstance(network, nn.Module) and not isinstance(network, torch.jit.ScriptModule):
         network = _tuned_copy(network)
-    dtype = choose_dtype(precision, device)
-
-    def channels_last(batch: torch.Tensor) -> torch.Tensor:
-        """Gather, reorder and convert in one copy."""
-        count, *channels, height, width = batch.shape
-        buffer = batch.new_empty((count, height, width, *channels), dtype=dtype)
-        return buffer.movedim((1, 2), (-2, -1)).copy_(batch).flatten(1, -3)
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
         pixels = len(batch) * math.prod(batch.shape[-2:])
         calls = math.ceil(pixels / _PIXELS_PER_CALL.get(device.type, _PIXELS_ON_GPU))
         with autocast(precision, device):
-            return torch.cat([network(channels_last(part)) for part in batch.chunk(calls)]).float()
+            return torch.cat([network(part.flatten(1, -3)) for part in batch.chunk(calls)]).float()
 
     return forward
 

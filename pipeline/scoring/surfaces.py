@@ -14,7 +14,7 @@ from surface_distance.lookup_tables import create_table_neighbour_code_to_surfac
 from glioseg.transforms.core.geometry import bounding_box
 
 EMPTY_HD95_MM = 374.0  # BraTS 2023's figure where exactly one mask is empty
-_NEAR_MM = 4.0
+_SLACKS = (2.0, 0.2, 0.0)
 
 Spacing = tuple[float, ...]
 
@@ -68,14 +68,16 @@ def hd95_mm(one: Surface, other: Surface) -> float:
 
 
 def _directed_mm(source: Surface, target: Surface) -> float:
-    # Far points are the slow ones to look up, and matter only if they hold 5% of the area.
-    distances = np.full(len(source.corners), np.inf)
-    for reach in (_NEAR_MM, 4 * _NEAR_MM, np.inf):
-        far = np.isinf(distances)
-        distances[far] = target.tree.query(source.points_mm[far], distance_upper_bound=reach)[0]
+    """Return the exact percentile, with exact distances only for the points that could be it."""
+    needed = 0.95 * source.areas_mm2.sum()
+    open_ = np.arange(len(source.corners))
+    for slack in _SLACKS:
+        # The tree answers up to 1 + slack times too far, and the sooner the more slack it has.
+        distances = target.tree.query(source.points_mm[open_], eps=slack)[0]
         order = np.argsort(distances)
-        shares = np.cumsum(source.areas_mm2[order]) / source.areas_mm2.sum()
-        percentile = distances[order[min(int(np.searchsorted(shares, 0.95)), len(order) - 1)]]
-        if np.isfinite(percentile):
-            break
+        rank = np.searchsorted(np.cumsum(source.areas_mm2[open_[order]]), needed)
+        percentile = distances[order[min(int(rank), len(order) - 1)]]
+        nearer = distances * (1 + slack) < percentile
+        needed -= source.areas_mm2[open_[nearer]].sum()
+        open_ = open_[~nearer & (distances <= percentile * (1 + slack))]
     return float(percentile)

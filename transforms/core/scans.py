@@ -85,14 +85,17 @@ def stack(volumes: Mapping[str, Volume], order: Sequence[str], grid: Grid) -> np
 
 
 def shared_brain(first: Volume, second: Volume) -> float:
-    """Return the share of the smaller foreground that lies, in world space, in the other."""
-    if first.grid.same_voxels(second.grid):
-        one, other = (v.on(first.grid)[::3, ::3, ::3] != 0 for v in (first, second))
-        return np.count_nonzero(one & other) / max(min(one.sum(), other.sum()), 1)
-    coarse = first.grid.isotropic(3)
-    one, other = (volume.on(coarse, order=0) != 0 for volume in (first, second))
-    smaller_mm3 = min(np.count_nonzero(v.voxels) * v.grid.voxel_mm3 for v in (first, second))
-    return np.count_nonzero(one & other) * coarse.voxel_mm3 / smaller_mm3
+    """Return the larger share that one foreground has, in world space, inside the other."""
+    return max(_share_inside(first, second), _share_inside(second, first))
+
+
+def _share_inside(part: Volume, whole: Volume) -> float:
+    steps = np.maximum(np.rint(3 / part.grid.spacing_mm), 1).astype(int)
+    every = tuple(slice(None, None, step) for step in steps)
+    sample = Volume(part.voxels[every] != 0, part.affine @ np.diag([*steps, 1]))
+    same = whole.grid.same_voxels(part.grid)
+    there = whole.on(part.grid)[every] if same else whole.on(sample.grid, order=0)
+    return float(np.logical_and(sample.voxels, there).sum() / max(sample.voxels.sum(), 1))
 
 
 def require_overlap(scans: Scans) -> None:

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.scanner.skull import black_level, foreground
+from glioseg.transforms.scanner.background import black_level, foreground
 
 _WORKING_MM = 2.0
 _COARSE_MM, _FINE_MM = 4.0, 1.0  # the blur of the two passes

@@ -4,22 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.geometry import Volume, bounding_box
 from glioseg.transforms.core.scans import Scans, shared_brain
 from glioseg.transforms.core.sequences import TITLES
-from glioseg.transforms.scanner.skull import (
-    black_level,
-    foreground,
-    has_flat_background,
-    skull_verdict,
-)
+from glioseg.transforms.scanner.background import black_level, foreground, without_noise
+from glioseg.transforms.scanner.skull import skull_verdict
 
-# Stripped brains that share this much are aligned; a shift of 1 mm leaves about 0.99.
-_ALIGNED = {"same grid": 0.99, "other grid": 0.96}
+_ALIGNED = 0.99  # the share that aligned brains have in common; a shift of 1 mm costs about 0.01
 
 
 @dataclass(frozen=True)
@@ -37,15 +31,16 @@ class PrepareScans:
     align: str = "auto"
 
     def __call__(self, scans: Scans) -> Scans:
+        scans = replace(scans, volumes={k: without_noise(v) for k, v in scans.volumes.items()})
         heads = [name for name, scan in scans.volumes.items() if _has_skull(name, scan, self.skull)]
         if heads:
             require_extra("scanner", f"{TITLES[heads[0]]} has its skull on")
-        else:
-            scans = replace(scans, volumes={k: _without_noise(v) for k, v in scans.volumes.items()})
         moving = [name for name in list(scans.volumes)[1:] if self._moves(scans, name, bool(heads))]
         if not heads and not moving:
             return scans
-        require_extra("scanner", "the sequences are not aligned")
+        require_extra(
+            "scanner", "its brains do not coincide (if they should stay so, set --align never)"
+        )
         with ThreadPoolExecutor() as pool:
             aligned = dict(
                 zip(moving, pool.map(lambda name: _aligned(scans, name), moving), strict=True)
@@ -57,15 +52,13 @@ class PrepareScans:
     def _moves(self, scans: Scans, name: str, has_heads: bool) -> bool:
         if self.align != "auto" or has_heads:
             return self.align != "never"
-        scan = scans.volumes[name]
-        kind = "same grid" if scan.grid.same_voxels(scans.reference.grid) else "other grid"
-        return shared_brain(scans.reference, scan) < _ALIGNED[kind]
+        return shared_brain(scans.reference, scans.volumes[name]) < _ALIGNED
 
 
 def refuse_skull(scans: Scans, skull: str = "auto") -> Scans:
     """The `prepare` step of a bundle that can't strip skulls itself."""
     for name, scan in scans.volumes.items():
-        if _has_skull(name, scan, skull):
+        if _has_skull(name, without_noise(scan), skull):
             raise InputError(
                 f"{TITLES[name]} has its skull on. Strip it first, or use brats_whole_volume."
             )
@@ -80,17 +73,6 @@ def _has_skull(name: str, scan: Volume, declared: str) -> bool:
             "Say so with --skull on or --skull stripped."
         )
     return verdict == "on"
-
-
-def _without_noise(brain: Volume) -> Volume:
-    """Zero the background of a stripped scan, if noise or interpolation has filled it."""
-    if has_flat_background(brain.voxels):
-        return brain
-    black = black_level(brain.voxels)
-    inside = ndimage.binary_opening(foreground(brain.voxels, black))
-    return Volume(
-        (brain.voxels - np.float32(black)) * ndimage.binary_fill_holes(inside), brain.affine
-    )
 
 
 def _aligned(scans: Scans, name: str) -> tuple[Volume, str]:

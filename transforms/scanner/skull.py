@@ -10,8 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.scanner.background import black_level, foreground
 
-_CORNERS = np.ix_(*[[0, -1]] * 3)
 _REACH_MM, _DEPTH_MM, _GAP_WITHIN_MM = 140, 30, 18
 _ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 # (2, ray, step): offsets from a slice's centre, running inwards.
@@ -19,25 +19,6 @@ _RAYS_MM = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])[..., None] * np.arange(_
 _DARK = 0.45  # a gap's brightness, against that on either side of it
 _STRIPPED_BELOW, _SKULL_FROM = 0.62, 0.72  # shares of the rays
 _MIN_HEAD_SECTION_MM2, _MAX_BRAIN_SECTION_MM2 = 8_000, 23_000
-
-
-def has_flat_background(voxels: np.ndarray) -> bool:
-    sample = voxels[::5, ::5, ::3]
-    return bool(np.count_nonzero(sample) < 0.9 * sample.size)
-
-
-def black_level(voxels: np.ndarray) -> float:
-    """Return the value of no signal: the air's, or the lowest in tissue that is z-scored."""
-    sample = voxels[::5, ::5, ::3]
-    if has_flat_background(voxels):
-        return min(float(np.percentile(sample[sample != 0], 0.5)), 0.0) if sample.any() else 0.0
-    return float(np.median(voxels[_CORNERS]))
-
-
-def foreground(voxels: np.ndarray, black: float) -> np.ndarray:
-    """Return where an (X, Y, Z) scan rises above its air, noisy or not."""
-    bright = float(np.percentile(voxels[::3, ::3, :: 1 + voxels.shape[2] // 50], 99.5))
-    return (voxels > black + 0.08 * (bright - black)) & (voxels != 0)
 
 
 def skull_evidence(scan: Volume) -> tuple[float, float]:
@@ -63,6 +44,7 @@ def skull_evidence(scan: Volume) -> tuple[float, float]:
 
 
 def skull_verdict(scan: Volume) -> Literal["on", "stripped", "unsure"]:
+    """Judge a scan whose background is zero."""
     gaps, section_mm2 = skull_evidence(scan)
     if section_mm2 < _MIN_HEAD_SECTION_MM2:
         return "stripped"

@@ -72,6 +72,8 @@ def test_the_zoo_s_checks(root, tmp_path):
         workflow = bundle.ConfigWorkflow(
             str(root / f"configs/{name}.json"), logging_file=False, workflow_type=kind
         )
+        workflow.bundle_root = str(root)
+        workflow.initialize()
         assert workflow.check_properties() == []
     files = {
         "meta_file": str(root / "configs/metadata.json"),

@@ -21,6 +21,7 @@ from glioseg.transforms.core.sequences import parse_series
 
 _DESCRIPTION = "dataset.json"
 _MAX_ID_BYTES = 200
+NO_DATA = Problem("--dataset_dir", "it is not set. Give a folder of cases or a manifest.")
 
 
 class NoCasesError(InputError):
@@ -40,8 +41,8 @@ def find_cases(
         scans: whether a case needs a scan. Without, masks that lie alone are cases too.
         series: DICOM series by number, as in `flair=5,t1=none`, where the metadata is ambiguous.
     """
-    if not data:
-        raise InputError("No data was given. Set --dataset_dir to a folder of cases or a manifest.")
+    if not data:  # MONAI's checks build a config's parts with no data, so this is not raised yet
+        return Found([], [NO_DATA])
     root = Path(os.path.abspath(Path(data).expanduser()))
     if not root.exists():
         raise InputError(f"{root} does not exist.")

@@ -14,6 +14,7 @@ from monai.transforms import Compose
 from torch import nn
 
 from glioseg.pipeline.bundle.folders import WEIGHTS, read_provenance
+from glioseg.pipeline.bundle.weights import trained_network
 from glioseg.pipeline.files import file_digest
 from glioseg.transforms.core.labels import REGION_DEPTHS, LabelScheme, parse_scheme
 from glioseg.transforms.tensors import plain, to_nifti, to_volume
@@ -50,16 +51,23 @@ class Model:
     """The parts of an inference config that turn a preprocessed case into a Segmentation.
 
     Attributes:
-        roots: the folders that the weights come from.
+        roots: the folders that the weights come from; several make an ensemble.
         covers: `volume`, or `slice` if the mask is one slice thick.
     """
 
-    network: nn.Module
+    network_def: nn.Module
+    sequences: Sequence[str]
     inferer: Inferer
     postprocessing: Compose
     device: torch.device
     roots: Sequence[str]
     covers: str = "volume"
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """Load the weights on first use: MONAI's checks build a config's parts without any."""
+        first, *others = self.roots
+        return trained_network(self.network_def, first, self.sequences, self.device, others)
 
     @cached_property
     def description(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,23 +51,29 @@ class Segmenter(SupervisedEvaluator):
         super().__init__(
             model.device,
             [],
-            model.network,
+            model.network_def,
             inferer=model.inferer,
             val_handlers=val_handlers,
             decollate=False,
         )
         self.dataset, self.model, self.problems, self.report = dataset, model, problems, report
         self.settings: Mapping[str, Any] = {}  # for run.json
-        steps = pickle_hashing(
-            [model.inferer, dataset.transform.transforms, model.postprocessing.transforms]
-        )
-        recipe = digest(model.description, steps.hex(), __version__)
-        self.outputs = MaskFolder(Path(output_dir), recipe)
+        self.folder = Path(output_dir)
         self._failures: list[Problem] = []
 
+    @cached_property
+    def outputs(self) -> MaskFolder:
+        model = self.model
+        steps = [model.inferer, self.dataset.transform.transforms, model.postprocessing.transforms]
+        recipe = digest(model.description, pickle_hashing(steps).hex(), __version__)
+        return MaskFolder(self.folder, recipe)
+
     def run(self, global_epoch: int = 1) -> None:
-        folder = self.outputs.folder
+        folder = self.folder
         require_outside_bundles(folder)
+        if not self.dataset.data:
+            refuse(self.problems)
+        self.network = self.model.network
         # Items may come from a user's own `dataset::data`, so they are checked here too.
         found = usable(Found([case_from_entry(item, Path()) for item in self.dataset.data]))
         items = own_share([case.item() for case in found.cases])

@@ -9,7 +9,7 @@ from glioseg.pipeline.bundle.folders import read_provenance
 from glioseg.pipeline.cases.case import Case, Problem, refuse
 from glioseg.pipeline.cases.checks import check_cases, with_copies_as_one_patient
 from glioseg.pipeline.cases.find import find_cases
-from glioseg.pipeline.cases.splits import split_cases
+from glioseg.pipeline.cases.splits import SIDES, split_cases
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.scans import require_sequences
@@ -37,6 +37,8 @@ def find_cohort(
     init_from: str | None = None,
 ) -> Cohort:
     """Find, check and split cases. The patients of a model `init_from` stay out of validation."""
+    if not dataset_dir:  # MONAI's checks build the trainer with no data
+        return Cohort({side: [] for side in SIDES})
     found = find_cases(dataset_dir, labels)
     labelled = with_copies_as_one_patient([case for case in found.cases if case.label])
     problems = [*found.problems, *check_cases(labelled)]

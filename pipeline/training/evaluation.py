@@ -24,7 +24,7 @@ def cases_to_evaluate(cohort: Cohort, side: str, bundle_root: str) -> list[Case]
     held_out = [case for case in everyone if case.patient.casefold() not in seen]
     if cases := (cohort.sides | {"all": everyone, "held_out": held_out})[side]:
         return cases
-    raise InputError(f"No case is on the side {side!r}. --side all scores every case.")
+    raise InputError(f"No case is on the side {side!r}. Check --dataset_dir, or set --side all.")
 
 
 def evaluate_model(config: Config) -> Evaluation | None:

@@ -17,6 +17,8 @@ from glioseg.pipeline.bundle.folders import (
     require_outside_bundles,
 )
 from glioseg.pipeline.bundle.weights import load_weights
+from glioseg.pipeline.cases.case import refuse
+from glioseg.pipeline.cases.find import NO_DATA
 from glioseg.pipeline.compute import gathered, rank, wait_for_all
 from glioseg.pipeline.files import file_digest, locked, write_record
 from glioseg.pipeline.progress import log, progress
@@ -70,6 +72,8 @@ def train(config: Config) -> Path:
 
 def _require_cases(config: Config) -> None:
     training, validation = (len(config[f"{side}::dataset"]) for side in ("train", "validate"))
+    if not training and not config["dataset_dir"]:
+        refuse([NO_DATA])
     if not training:
         raise InputError(
             f"All the cases in {config['dataset_dir']} are held out by their split. Add more, or "

@@ -82,6 +82,11 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
         self._register_handlers(train_handlers)  # after ours, so that they see a checked epoch
 
+    def run(self) -> None:
+        if not len(self.data_loader.dataset):
+            raise InputError("There are no cases to train on. Set dataset_dir.")
+        super().run()
+
     def _start_epoch(self) -> None:
         torch.manual_seed((self.seed * 2**20 + self.state.epoch) * 2**12 + rank())
         self._loss_sum.zero_()

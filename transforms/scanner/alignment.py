@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume, bounding_box
@@ -9,8 +10,8 @@ from glioseg.transforms.scanner.background import black_level, foreground
 
 _WORKING_MM = 2.0
 _COARSE_MM, _FINE_MM = 4.0, 1.0  # the blur of the two passes
-_SAMPLES = {_COARSE_MM: 8_000, _FINE_MM: 30_000}
-MIN_INFORMATION = 0.1  # nats that one sequence must tell of the other, inside the head
+_SAMPLES = {_COARSE_MM: 8_000, _FINE_MM: 60_000}
+MIN_INFORMATION = 0.09  # nats that one sequence must tell of the other, inside the head
 
 
 def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
@@ -37,7 +38,9 @@ def shared_information(reference: Volume, aligned: Volume) -> float:
     """Return the mutual information of two scans within the reference's head, in nats."""
     grid = reference.grid.canonical().isotropic(3.5)
     one, other = (volume.on(grid) for volume in (reference, aligned))
-    inside = foreground(one, black_level(reference.voxels)) & (other != 0)
+    # Any two heads agree on where their rim is, so it is left out.
+    head = foreground(one, black_level(reference.voxels)) & (other != 0)
+    inside = ndimage.binary_erosion(ndimage.binary_fill_holes(head), iterations=2)
     if np.count_nonzero(inside) < 1000:
         return 0.0
     edges = [np.unique(np.quantile(v[inside], np.linspace(0, 1, 17))) for v in (one, other)]
@@ -72,7 +75,7 @@ def _optimised(
     share = min(_SAMPLES[blur_mm] / fixed.GetNumberOfPixels(), 1)
     method.SetMetricSamplingPercentage(share, seed=1)
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(blur_mm, blur_mm / 30, 100, 0.6, 1e-8)
+    method.SetOptimizerAsRegularStepGradientDescent(blur_mm, blur_mm / 100, 150, 0.8, 1e-8)
     method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by 60 mm
     method.SetSmoothingSigmasPerLevel([blur_mm])
     method.SetInitialTransform(transform, inPlace=True)

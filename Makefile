@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.ready
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu
 
 demo: $(READY)
 	$(BIN)/glioseg demo -o demo
@@ -15,6 +15,10 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: $(READY)
+	$(BIN)/pytest tests/test_devices.py
+	$(BIN)/python -m benchmarks --only segmenting training --epochs 20 --peer-cases 10
 
 $(READY): setup.cfg
 	$(PYTHON) -m venv .venv

@@ -13,7 +13,7 @@ from monai.fl.utils.exchange_object import ExchangeObject
 
 import glioseg
 from glioseg.cli import main
-from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.config import Config, definitions
 from glioseg.pipeline.bundle.jobs import run_job
 from tests.helpers import (
     BUNDLES,
@@ -89,7 +89,7 @@ def test_the_zoo_s_checks(root, tmp_path):
 
 def test_training_and_inference_define_one_model(root):
     parts = [
-        Config.read(root, job, {}).closure(["network_def", "preprocessing", "inferer"])
+        definitions(["network_def", "preprocessing", "inferer"], Config.read(root, job, {}).raw)
         for job in ("train", "inference")
     ]
     assert parts[0] == parts[1]

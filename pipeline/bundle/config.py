@@ -67,20 +67,6 @@ class Config:
             raise InputError(f"A setting names a part that the config lacks: {error}.") from None
         return cls(parser)
 
-    @classmethod
-    def running(cls) -> "Config":
-        """Return the config whose `run` section is being evaluated.
-
-        MONAI shows a component its own arguments only, so the parser is taken from the call
-        stack. No other way reveals a mistyped override, or the overlays that a run must record.
-        """
-        frame = inspect.currentframe()
-        while frame is not None:
-            if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
-                return cls(parser)
-            frame = frame.f_back
-        raise RuntimeError("This can only be called from a bundle config.")
-
     @property
     def raw(self) -> dict[str, Any]:
         return {id_: value for id_, value in self.parser.get().items() if id_ != "_meta_"}
@@ -89,18 +75,31 @@ class Config:
         with unwrapped():
             return self.parser.get_parsed_content(id_)
 
-    def get(self, id_: str) -> Any:
-        return self[id_] if id_ in self.parser else None
 
-    def closure(self, ids: Iterable[str]) -> dict[str, Any]:
-        """Return the raw top-level entries with these ids, and all that they refer to."""
-        entries: dict[str, Any] = {}
-        waiting = list(ids)
-        while waiting:
-            if (id_ := waiting.pop()) in self.raw and id_ not in entries:
-                entries[id_] = self.raw[id_]
-                waiting += references(entries[id_])
-        return entries
+def running_parser() -> ConfigParser:
+    """Return the parser that is building the calling component.
+
+    MONAI shows a component its own arguments only, so the parser is taken from the call stack. No
+    other way reveals a mistyped override, or the overlays that a run must record.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
+            return parser
+        frame = frame.f_back
+    raise RuntimeError("This can only be called from a bundle config.")
+
+
+def definitions(ids: Iterable[str], raw: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return these top-level entries of a raw config, or of the running one, and all they use."""
+    raw = raw or running_parser().get()
+    entries: dict[str, Any] = {}
+    waiting = list(ids)
+    while waiting:
+        if (id_ := waiting.pop()) in raw and id_ not in entries:
+            entries[id_] = raw[id_]
+            waiting += references(entries[id_])
+    return entries
 
 
 def references(raw: Any) -> list[str]:

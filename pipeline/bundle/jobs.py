@@ -3,8 +3,7 @@
 import sys
 from typing import Any
 
-from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.bundle.settings import TYPES
+from glioseg.pipeline.bundle.config import Config, running_parser
 from glioseg.pipeline.compute import choose_device, process_group
 from glioseg.pipeline.process import keep_freed_memory
 from glioseg.pipeline.progress import show_log
@@ -22,13 +21,7 @@ def run_job(config: Config) -> Any:
             from glioseg.pipeline.training.evaluation import evaluate_model
 
             return evaluate_model(config)
-        return segment(config)
-
-
-def segment(config: Config) -> None:
-    segmenter = config["evaluator"]
-    segmenter.settings = {name: config[name] for name in config.raw if name in TYPES}
-    segmenter.run()
+        return config["evaluator"].run()
 
 
 def launch(job: str, bundle: str) -> Any:
@@ -40,10 +33,10 @@ def launch(job: str, bundle: str) -> Any:
     """
     main = sys.modules["__main__"].__spec__
     if main is None or main.name != "monai.bundle.__main__":
-        return run_job(Config.running())
+        return run_job(Config(running_parser()))
     keep_freed_memory()
     show_log()
     try:
-        return run_job(Config.running())
+        return run_job(Config(running_parser()))
     except (InputError, OSError) as error:
         sys.exit(f"glioseg: {bundle} {job}: {error}")

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ignite.engine import Events
 from monai.data import Dataset
-from monai.data.utils import pickle_hashing
 from monai.engines import SupervisedEvaluator
 from monai.transforms import apply_transform
 
@@ -36,6 +36,7 @@ class Segmenter(SupervisedEvaluator):
     `run` raises an InputError that names the failed cases, once the rest are written.
 
     Args:
+        settings: all that decides a mask, besides the weights. A change redoes every case.
         problems: cases that failed before they reached the dataset.
     """
 
@@ -44,6 +45,7 @@ class Segmenter(SupervisedEvaluator):
         dataset: Dataset,
         model: Model,
         output_dir: str,
+        settings: Mapping[str, Any],
         problems: Sequence[Problem] = (),
         report: bool = True,
         val_handlers: Sequence[Any] = (),
@@ -57,16 +59,12 @@ class Segmenter(SupervisedEvaluator):
             decollate=False,
         )
         self.dataset, self.model, self.problems, self.report = dataset, model, problems, report
-        self.settings: Mapping[str, Any] = {}  # for run.json
-        self.folder = Path(output_dir)
+        self.folder, self.settings = Path(output_dir), settings
         self._failures: list[Problem] = []
 
     @cached_property
     def outputs(self) -> MaskFolder:
-        model = self.model
-        steps = [model.inferer, self.dataset.transform.transforms, model.postprocessing.transforms]
-        recipe = digest(model.description, pickle_hashing(steps).hex(), __version__)
-        return MaskFolder(self.folder, recipe)
+        return MaskFolder(self.folder, digest(self.model.description, self.settings, __version__))
 
     def run(self, global_epoch: int = 1) -> None:
         folder = self.folder
@@ -84,23 +82,22 @@ class Segmenter(SupervisedEvaluator):
             wait_for_all()
             self._failures = []
             if items:
-                work = zip(items, ahead(self._prepare, items, self._readers), strict=True)
-                self.data_loader = stack.enter_context(
-                    progress(work, len(items), "Segmenting", unit="case")
-                )
-                self.state.epoch_length = len(items)
-                super().run(global_epoch)
-                self.data_loader.close()
-            failures = [*self.problems, *found.problems, *gathered(self._failures)]
+                self._segment_all(items, global_epoch)
+            failed = gathered(self._failures)
+            failures = [*self.problems, *found.problems, *failed]
             if rank() == 0:
                 self.outputs.summarise(self.model.description, self.settings, failures, self.report)
-        log.info("The masks of %d cases are in %s", len(found.cases) - len(self._failures), folder)
+        log.info("The masks of %d cases are in %s", len(found.cases) - len(failed), folder)
         refuse(failures)
 
-    @property
-    def _readers(self) -> int | None:
-        """A GPU needs several threads to feed it; on a CPU they would only take the network's."""
-        return 1 if self.model.device.type == "cpu" else None
+    def _segment_all(self, items: Sequence[Item], global_epoch: int) -> None:
+        # A GPU needs several readers to feed it; on a CPU they would only take the network's cores.
+        readers = 1 if self.model.device.type == "cpu" else None
+        self.data_loader = zip(items, ahead(self._prepare, items, readers), strict=True)
+        self.state.epoch_length = len(items)
+        bar = progress(None, len(items), "Segmenting", unit="case")
+        with bar, self.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update()):
+            super().run(global_epoch)
 
     def _prepare(self, item: Item) -> _Prepared:
         scans = {key: value for key, value in item.items() if key != "label"}

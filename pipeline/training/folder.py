@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.config import Config, definitions
 from glioseg.pipeline.bundle.folders import PROVENANCE, SHIPPED, read_provenance
 from glioseg.pipeline.cases.case import item_digest
 from glioseg.pipeline.cases.manifest import datalist
@@ -71,7 +71,7 @@ def write_bundle(config: Config, folder: Path) -> None:
     source, shipped = Path(config["bundle_root"]), SHIPPED / config.bundle
     source = source if (source / "configs/inference.json").exists() else shipped
     train = {key: _CIRCUMSTANCES.get(key, value) for key, value in config.raw.items()}
-    model = {key: train[key] for key in config.closure(_MODEL_IDS)}
+    model = definitions(_MODEL_IDS, train)
     inference = read_json(source / "configs/inference.json") | model
     write_json(folder / "configs/train.json", train)
     write_json(folder / "configs/inference.json", inference)

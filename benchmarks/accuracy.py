@@ -88,6 +88,7 @@ def mirrored_healthy_half(case: Case) -> dict[str, nib.Nifti1Image] | None:
 
 
 def healthy(cases: list[Case], segment: partial) -> Iterator[str]:
+    """Few patients have a hemisphere free of tumour, so this study takes the training ones too."""
     brains = filter(None, map(mirrored_healthy_half, cases))
     volumes_ml = [segment(**brain).volumes_ml["WT"] for brain in brains]
     yield f"Tumour in mirrored healthy halves, mL: {volumes_ml}"
@@ -132,9 +133,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=studies, default=list(studies))
     args = parser.parse_args()
     seen = read_provenance(glioseg.find_bundle(args.model))["trained_on"]
-    cases = [c for c in glioseg.find_cases(args.data).cases if c.label and c.patient not in seen]
-    print(f"{len(cases)} cases")
+    labelled = [case for case in glioseg.find_cases(args.data).cases if case.label]
     for name in args.only:
+        cases = [case for case in labelled if name == "healthy" or case.patient not in seen]
+        print(f"{name}, on {len(cases)} cases")
         print(
             *studies[name](cases, partial(glioseg.segment, model=args.model)), sep="\n", flush=True
         )

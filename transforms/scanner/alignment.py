@@ -11,7 +11,8 @@ from glioseg.transforms.scanner.background import black_level, foreground
 _WORKING_MM = 2.0
 _COARSE_MM, _FINE_MM = 4.0, 1.0  # the blur of the two passes
 _SAMPLES = {_COARSE_MM: 8_000, _FINE_MM: 60_000}
-MIN_INFORMATION = 0.09  # nats that one sequence must tell of the other, inside the head
+# Aligned sequences of 12 patients gave 0.16 and more; those of different patients, 0.09 and less.
+MIN_SHARED_DETAIL = 0.12
 
 
 def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
@@ -34,20 +35,27 @@ def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
     return motion
 
 
-def shared_information(reference: Volume, aligned: Volume) -> float:
-    """Return the mutual information of two scans within the reference's head, in nats."""
-    grid = reference.grid.canonical().isotropic(3.5)
-    one, other = (volume.on(grid) for volume in (reference, aligned))
+def shared_detail(reference: Volume, aligned: Volume) -> float:
+    """Return the mean squared local correlation of two scans' fine detail, inside the head.
+
+    Unlike the mutual information that was optimised, it depends little on the sequences' contrast.
+    """
+    box = bounding_box(reference.voxels)
+    grid = (reference.cropped(box) if box else reference).grid.canonical().isotropic(2.5)
+    one, other = (volume.on(grid).astype(np.float32) for volume in (reference, aligned))
     # Any two heads agree on where their rim is, so it is left out.
     head = foreground(one, black_level(reference.voxels)) & (other != 0)
-    inside = ndimage.binary_erosion(ndimage.binary_fill_holes(head), iterations=2)
+    inside = ndimage.binary_erosion(ndimage.binary_fill_holes(head), iterations=3)
     if np.count_nonzero(inside) < 1000:
         return 0.0
-    edges = [np.unique(np.quantile(v[inside], np.linspace(0, 1, 17))) for v in (one, other)]
-    joint = np.histogram2d(one[inside], other[inside], edges)[0] / np.count_nonzero(inside)
-    independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
-    seen = joint > 0
-    return float((joint[seen] * np.log(joint[seen] / independent[seen])).sum())
+    one, other = ((scan - ndimage.uniform_filter(scan, 5)) * inside for scan in (one, other))
+    both, first, second = (
+        ndimage.uniform_filter(product, 5)[inside].astype(float)
+        for product in (one * other, one * one, other * other)
+    )
+    return float(
+        np.divide(both**2, first * second, np.zeros_like(both), where=first * second > 0).mean()
+    )
 
 
 def _working_image(scan: Volume) -> sitk.Image:

@@ -78,16 +78,16 @@ def _has_skull(name: str, scan: Volume, declared: str) -> bool:
 def _aligned(scans: Scans, name: str) -> tuple[Volume, str]:
     """Move a sequence by changing its affine alone, and say how far."""
     from glioseg.transforms.scanner.alignment import (
-        MIN_INFORMATION,
+        MIN_SHARED_DETAIL,
         rigid_motion,
-        shared_information,
+        shared_detail,
     )
 
     scan, pair = scans.volumes[name], f"{TITLES[name]} to {TITLES[next(iter(scans.volumes))]}"
     try:
         motion = rigid_motion(scans.reference, scan)
         moved = Volume(scan.voxels, np.linalg.solve(motion, scan.affine))
-        if shared_information(scans.reference, moved) < MIN_INFORMATION:
+        if shared_detail(scans.reference, moved) < MIN_SHARED_DETAIL:
             raise InputError("their anatomy does not match")
     except InputError as error:
         raise InputError(

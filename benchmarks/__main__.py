@@ -48,7 +48,7 @@ def main() -> None:
     print("| Measure | Peer | glioseg | Ratio |\n| --- | --- | --- | --- |")
     with TemporaryDirectory() as folder:
         _fill_with_phantoms(args, Path(folder))
-        for name in args.only:
+        for name in (name for name in COMPARISONS if name in args.only):
             for row in COMPARISONS[name](args, Path(folder, name)):
                 print(row, flush=True)
 

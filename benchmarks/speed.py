@@ -15,6 +15,7 @@ import glioseg
 from benchmarks.measure import PEERS, Process, Row, repeated, run_python
 from benchmarks.peers.plain_scorer import score_files
 from benchmarks.peers.stock_training import cached_slices
+from glioseg.pipeline.process import keep_freed_memory
 from glioseg.pipeline.training.batches import OrderedBatches
 from glioseg.transforms import middle_slice_preprocessing
 
@@ -83,7 +84,9 @@ def preparing(args: Namespace, work: Path) -> Iterator[Row]:
         repeated(args.volumes, args.cases, work / "many"), "brats2020"
     ).items()
     batches = OrderedBatches(Dataset(items, middle_slice_preprocessing()), 32, torch.device("cpu"))
-    times = _seconds(lambda: cached_slices(items)), _seconds(batches.prepare)
+    peer_s = _seconds(lambda: cached_slices(items))
+    keep_freed_memory()  # as our entry points do; it can't be undone, so this comparison is last
+    times = peer_s, _seconds(batches.prepare)
     yield Row("Preparing a slice from .nii.gz, s (stock MONAI)", *np.divide(times, len(items)))
 
 
@@ -104,4 +107,4 @@ def scoring(args: Namespace, work: Path) -> Iterator[Row]:
     yield Row("Scoring a case, with the report, s", peer_s / len(pairs), our_s / len(pairs))
 
 
-COMPARISONS = {each.__name__: each for each in (segmenting, training, preparing, scoring)}
+COMPARISONS = {each.__name__: each for each in (segmenting, training, scoring, preparing)}

@@ -39,6 +39,7 @@ class LoadImageSequencesd(Transform):
         allow_missing: fill an absent sequence's channel with zeros, where it would be an error.
         label_scheme: for items that carry none of their own.
         prepare: a step between reading and stacking, while each sequence is on its own grid.
+        crop: stack only the box around the non-zero voxels, which saves time and memory.
     """
 
     def __init__(
@@ -47,11 +48,13 @@ class LoadImageSequencesd(Transform):
         allow_missing: bool = False,
         label_scheme: str = "brats2020",
         prepare: Callable[[Scans], Scans] | None = None,
+        crop: bool = False,
     ) -> None:
         self.sequences = [parse_sequence(name) for name in _listed(sequences)]
         self.allow_missing = allow_missing
         self.label_scheme = label_scheme
         self.prepare = prepare
+        self.crop = crop
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sources, names = self._named_sources(data)
@@ -60,7 +63,7 @@ class LoadImageSequencesd(Transform):
         if self.prepare:
             scans = self.prepare(scans)
         require_overlap(scans)
-        grid, header = scans.reference.grid, scans.header
+        grid, header = scans.foreground_grid() if self.crop else scans.reference.grid, scans.header
         meta = {
             "filename_or_obj": source_name(sources[0]),
             "forms": header.forms,

@@ -44,7 +44,9 @@ def whole_volume_preprocessing(
     """Give the brain's box at 1 mm in RAS order: a z-scored `image`, and TC, WT, ET as `label`."""
     return Compose(
         [
-            LoadImageSequencesd(sequences, allow_missing=True, prepare=PrepareScans(skull, align)),
+            LoadImageSequencesd(
+                sequences, allow_missing=True, prepare=PrepareScans(skull, align), crop=True
+            ),
             CropBraind(_BOTH, allow_missing_keys=True),
             ZScoreBraind("image"),
             IsotropicSpacingd(_BOTH, allow_missing_keys=True),

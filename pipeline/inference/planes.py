@@ -65,7 +65,8 @@ class ThreePlaneInferer(Inferer):
                     box, dense = found
                     candidates[box] |= (dense[_WT] > 0).numpy(force=True)
                     votes[last_axes(box)] += dense.sigmoid_()
-        return logits.div_(len(self.axes)).logit_(eps=math.exp(_NO_TUMOUR))
+            _votes_to_logits(votes, len(self.axes))
+        return logits
 
     def _scout(self, image: torch.Tensor, forward: Forward) -> np.ndarray:
         axis, step = PLANES["axial"], self.scout_step
@@ -76,6 +77,13 @@ class ThreePlaneInferer(Inferer):
         candidates = np.zeros_like(brain)
         candidates[..., ::step] = (logits > _CANDIDATE).numpy(force=True)
         return candidates & brain
+
+
+def _votes_to_logits(votes: torch.Tensor, planes: int) -> None:
+    """Turn sums of probabilities into their mean's logits, in place; most of them are zero."""
+    box = last_axes(bounding_box((votes[_WT] > 0).numpy(force=True)) or (slice(0, 0),) * 3)
+    inside = (votes[box] / planes).logit_(eps=math.exp(_NO_TUMOUR))
+    votes.fill_(_NO_TUMOUR)[box] = inside
 
 
 def _windows(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Grid, Volume
+from glioseg.transforms.core.geometry import Grid, Volume, bounding_box, hull
 from glioseg.transforms.core.nifti import Header, Source, read_header, read_volume, source_name
 from glioseg.transforms.core.sequences import REFERENCE_ORDER, TITLES
 
@@ -25,6 +25,13 @@ class Scans:
     @property
     def reference(self) -> Volume:
         return next(iter(self.volumes.values()))
+
+    def foreground_grid(self) -> Grid:
+        """Return the part of the reference's grid in which any sequence has signal."""
+        grid = self.reference.grid
+        filled = (v.cropped(box) for v in self.volumes.values() if (box := bounding_box(v.voxels)))
+        boxes = [grid.box_around(volume.grid) for volume in filled]
+        return grid.cropped(hull(*boxes)) if boxes else grid
 
 
 def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence[str]) -> Scans:

@@ -90,6 +90,4 @@ def train(
     settings |= {"dataset_dir": data, "output_dir": output_dir}
     if start_from:
         settings["init_from"] = find_bundle(start_from)
-    if "epochs" in settings:
-        settings.setdefault("minutes", None)  # a run's own recipe may hold a time budget
     return run_job(Config.read(find_bundle(bundle or start_from), "train", settings, overlays))

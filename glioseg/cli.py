@@ -11,7 +11,7 @@ from glioseg import __version__
 
 _DATA = "a folder of one or many cases (NIfTI or DICOM), a manifest or datalist, or a CSV of paths"
 _SCHEMES = "brats2020, brats2023, brats2024, decathlon, binary, or necrosis=1,oedema=2,enhancing=4"
-_MODEL = "a run's folder, or a shipped bundle: brats_whole_volume (the default), brats_middle_slice"
+_MODEL = "a run's folder, or brats_whole_volume, brats_middle_slice or brats_multiclass"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for define in (_segment, _train, _evaluate, _manifest, _export, _download, _demo):
+    for define in (_segment, _train, _evaluate, _manifest, _study, _export, _download, _demo):
         name, summary = define.__name__.lstrip("_"), define.__doc__
         define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
@@ -53,7 +53,10 @@ def _segment(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--case", metavar="ID", help="that case's name; by default, its files'")
     _add_output(parser, "the folder for the masks")
     parser.add_argument(
-        "--model", action="append", default=[], help=f"{_MODEL}; repeat to ensemble"
+        "--model",
+        action="append",
+        default=[],
+        help=f"{_MODEL}; repeat it to ensemble (default: brats_whole_volume)",
     )
     parser.add_argument("--probabilities", action="store_true", help="save probabilities too")
     parser.add_argument("--series", metavar="LIST", help="DICOM series to use: flair=5,t1=none")
@@ -65,24 +68,26 @@ def _segment(parser: argparse.ArgumentParser) -> None:
 
 def _train(parser: argparse.ArgumentParser) -> None:
     """Train a model, or resume its training."""
-    parser.add_argument("data", type=Path, metavar="DATA", help=_DATA)
-    _add_output(parser, "the run's folder")
-    parser.add_argument("--bundle", metavar="NAME", help=f"whose recipe to follow: {_MODEL}")
+    _add_recipe(parser, "the run's folder", "brats_whole_volume")
     parser.add_argument("--from", dest="start_from", metavar="MODEL", help="a model to fine-tune")
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument("--epochs", type=int, metavar="N")
-    length.add_argument("--minutes", type=float, metavar="M", help="a time budget")
-    parser.add_argument("--sequences", metavar="LIST", help="such as flair or t1ce,flair")
+
+
+def _study(parser: argparse.ArgumentParser) -> None:
+    """Compare sequences or settings, or cross-validate; it goes on where it stopped."""
+    parser.add_argument("kind", choices=("sequences", "ablation", "folds"))
+    _add_recipe(parser, "the study's folder", "brats_middle_slice")
+    parser.add_argument("--seeds", nargs="+", default=[], metavar="N", help="train once with each")
+    parser.add_argument("--folds", type=int, default=5, metavar="K", help="for folds (default: 5)")
     parser.add_argument(
-        "--skip-unlabelled",
-        "--skip_unlabelled",
-        nargs="?",
-        const="true",
-        metavar="true",
-        help="leave out cases that have no mask",
+        "--vary",
+        action="append",
+        default=[],
+        type=_values,
+        metavar="NAME=A,B",
+        help="for an ablation: a setting's values, in place of the paper's grid",
     )
-    _add_labels(parser, "of the masks")
-    _add_config_options(parser)
+    parser.add_argument("--grid", type=Path, metavar="FILE", help="the same, as JSON lists by name")
+    parser.add_argument("--cross", action="store_true", help="train every combination of values")
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -125,6 +130,28 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "the folder for all of it")
 
 
+def _add_recipe(parser: argparse.ArgumentParser, output: str, bundle: str) -> None:
+    parser.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    _add_output(parser, output)
+    parser.add_argument(
+        "--bundle", metavar="NAME", help=f"whose recipe to follow: {_MODEL} (default: {bundle})"
+    )
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--epochs", type=int, metavar="N")
+    length.add_argument("--minutes", type=float, metavar="M", help="a time budget")
+    parser.add_argument("--sequences", metavar="LIST", help="such as flair or t1ce,flair")
+    parser.add_argument(
+        "--skip-unlabelled",
+        "--skip_unlabelled",
+        nargs="?",
+        const="true",
+        metavar="true",
+        help="leave out cases that have no mask",
+    )
+    _add_labels(parser, "of the masks")
+    _add_config_options(parser)
+
+
 def _add_output(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=meaning)
 
@@ -159,7 +186,18 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, _value(value)
+
+
+def _values(text: str) -> tuple[str, list[Any]]:
+    name, values = _setting(text)
+    if isinstance(values, str):
+        return name, [_value(value.strip()) for value in values.split(",")]
+    return name, values if isinstance(values, list) else [values]
+
+
+def _value(text: str) -> Any:
     try:
-        return name, json.loads(value)
+        return json.loads(text)
     except ValueError:
-        return name, value
+        return text

@@ -9,6 +9,7 @@ from glioseg.pipeline.cases.case import Found, refuse
 from glioseg.pipeline.cases.checks import check_cases, copied_cases
 from glioseg.pipeline.cases.manifest import write_manifest
 from glioseg.pipeline.cases.single import single_case
+from glioseg.pipeline.files import read_json
 from glioseg.pipeline.process import import_monai_quickly, keep_freed_memory
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.sequences import SEQUENCES
@@ -40,11 +41,25 @@ def segment(args: Namespace) -> None:
     glioseg.segment_cases(data, args.output, model=model, overlays=args.overlay, **settings)
 
 
+def _recipe(args: Namespace) -> dict[str, Any]:
+    names = ("bundle", "epochs", "minutes", "sequences", "skip_unlabelled", "labels", "skull")
+    return _given(args, *names, "device") | {"overlays": args.overlay} | dict(args.set)
+
+
 def train(args: Namespace) -> None:
-    names = ("bundle", "start_from", "epochs", "minutes", "sequences", "skip_unlabelled")
-    settings = _given(args, *names, "labels", "device", "skull") | dict(args.set)
     keep_freed_memory()
-    glioseg.train(args.data, args.output, overlays=args.overlay, **settings)
+    glioseg.train(args.data, args.output, start_from=args.start_from, **_recipe(args))
+
+
+def study(args: Namespace) -> None:
+    grid = read_json(args.grid) if args.grid else {}
+    if not isinstance(grid, dict) or (args.grid and not grid):
+        raise InputError(f'{args.grid} is no grid. Write one as {{"batch_size": [16, 32]}}.')
+    options = _given(args, "cross", "folds") | _recipe(args)
+    options["grid"] = grid | dict(args.vary) or None
+    seeds = [seed for listed in args.seeds for seed in listed.split(",")]
+    keep_freed_memory()
+    glioseg.study(args.kind, args.data, args.output, seeds=seeds, **options)
 
 
 def evaluate(args: Namespace) -> None:

@@ -11,13 +11,21 @@ _PRIOR_LOGIT = -3.5
 
 
 def basic_unet(
-    in_channels: int, out_channels: int, features: Sequence[int], dropout: float = 0.0
+    in_channels: int,
+    out_channels: int,
+    features: Sequence[int],
+    dropout: float = 0.0,
+    background: bool = False,
 ) -> BasicUNet:
-    """Return a 2D BasicUNet with batch norm and ReLU, for sides that are multiples of 8."""
+    """Return a 2D BasicUNet with batch norm and ReLU, for sides that are multiples of 8.
+
+    Args:
+        background: put a channel for it before the others, for a softmax over classes.
+    """
     network = BasicUNet(
         spatial_dims=2,
         in_channels=in_channels,
-        out_channels=out_channels,
+        out_channels=background + out_channels,
         features=features,
         act=("relu", {"inplace": True}),
         norm="batch",
@@ -27,7 +35,7 @@ def basic_unet(
     # Padding copies a whole feature map even where it adds nothing; only the deepest needs it.
     for level in (network.upcat_1, network.upcat_2, network.upcat_3):
         level.is_pad = False
-    nn.init.constant_(network.final_conv.bias, _PRIOR_LOGIT)
+    nn.init.constant_(network.final_conv.bias[int(background) :], _PRIOR_LOGIT)
     return network
 
 

@@ -1,5 +1,7 @@
 """Cutting windows and stacks of neighbouring slices out of volumes, for training and inference."""
 
+from collections.abc import Sequence
+
 import torch
 from torch.nn import functional as F
 
@@ -17,6 +19,12 @@ def window(volume: torch.Tensor, box: Box) -> torch.Tensor:
         padding += [had.start - wanted.start, wanted.stop - had.stop]
     cut = volume[(slice(None), *inside)]
     return F.pad(cut, padding) if any(padding) else cut
+
+
+def centred(shape: Sequence[int], sizes: Sequence[int]) -> Box:
+    """Return a box of these sizes around the middle of a shape."""
+    starts = ((side - size) // 2 for side, size in zip(shape, sizes, strict=True))
+    return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
 
 
 def slabs(volume: torch.Tensor, axis: int, step: int = 1) -> torch.Tensor:

@@ -1,11 +1,14 @@
+from .augment import RandBrightnessBatchd as RandBrightnessBatchd
 from .augment import RandMRIBatchd as RandMRIBatchd
 from .augment import RandSpatialBatchd as RandSpatialBatchd
 from .brain import CropBraind as CropBraind
 from .brain import IsotropicSpacingd as IsotropicSpacingd
 from .brain import ZScoreBraind as ZScoreBraind
+from .classes import RegionProbabilitiesd as RegionProbabilitiesd
 from .cleanup import CleanRegionsd as CleanRegionsd
 from .doubt import MeasureDoubtd as MeasureDoubtd
 from .dropout import RandDropSequencesBatchd as RandDropSequencesBatchd
+from .lesions import RandLesionBatchd as RandLesionBatchd
 from .load import LoadImageSequencesd as LoadImageSequencesd
 from .middle_slice import MiddleSliced as MiddleSliced
 from .recipes import middle_slice_preprocessing as middle_slice_preprocessing

@@ -5,7 +5,7 @@ repeats them and a GPU never waits to be asked about one.
 """
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,38 +21,75 @@ def _either_way(limit: float, *shape: int) -> torch.Tensor:
 
 
 class RandSpatialBatchd(Transform, RandomizableTrait):
-    """Flip, turn and zoom each sample's `image` and `label`, and cut out the centre.
+    """Flip, turn, zoom, shift and bend each sample's `image` and `label`, and cut out the centre.
 
     Args:
         size: the side of the result, in pixels; by default the input's.
-        prob: the share of samples that are turned and zoomed. All are flipped at random.
+        prob: the share of samples that are moved in any way but flips.
         degrees: the largest turn.
         zoom: the largest enlargement or reduction, as a factor.
+        shift: the largest shift, in pixels.
+        elastic: the largest elastic displacement, in pixels, at each of 5x5 control points.
+        flip_axes: those that every sample is flipped along at random; 0 is H, and 1 is W.
     """
 
     def __init__(
-        self, size: int | None = None, prob: float = 0.6, degrees: float = 25, zoom: float = 1.3
+        self,
+        size: int | None = None,
+        prob: float = 0.6,
+        degrees: float = 25,
+        zoom: float = 1.3,
+        shift: float = 0,
+        elastic: float = 0,
+        flip_axes: Sequence[int] = (0, 1),
     ) -> None:
         self.size, self.prob, self.degrees, self.zoom = size, prob, degrees, zoom
+        self.shift, self.elastic, self.flip_axes = shift, elastic, flip_axes
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, label = data["image"], data["label"]
         count, _, height, width = image.shape
         shape = (self.size or height, self.size or width)
-        matrices = self._matrices(count) * torch.tensor([shape[1], shape[0]])
+        chosen = torch.rand(count) < self.prob
+        matrices = self._matrices(chosen) * torch.tensor([shape[1], shape[0]])
         matrices /= torch.tensor([[width], [height]])
         theta = F.pad(matrices, (0, 1)).to(image.device, non_blocking=True)
         grid = F.affine_grid(theta, [count, 1, *shape], align_corners=False)
+        if self.shift or self.elastic:
+            knots = _either_way(self.shift, count, 2, 1, 1) + _either_way(
+                self.elastic, count, 2, 5, 5
+            )
+            knots *= chosen.view(-1, 1, 1, 1) * 2 / torch.tensor([width, height]).view(2, 1, 1)
+            knots = knots.to(image.device, non_blocking=True)
+            grid += F.interpolate(knots, shape, mode="bicubic", align_corners=True).movedim(1, 3)
         image, label = (F.grid_sample(x.float(), grid, align_corners=False) for x in (image, label))
         return {**data, "image": image, "label": (label > 0.5).float()}
 
-    def _matrices(self, count: int) -> torch.Tensor:
-        chosen = torch.rand(count) < self.prob
+    def _matrices(self, chosen: torch.Tensor) -> torch.Tensor:
+        count = len(chosen)
         angle = _either_way(math.radians(self.degrees), count) * chosen
         zoom = (_either_way(math.log(self.zoom), count) * chosen).exp()
         turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1)
-        flips = torch.randint(2, (count, 1, 2)) * 2 - 1
+        allowed = torch.tensor([1 in self.flip_axes, 0 in self.flip_axes])  # a grid has W first
+        flips = 1 - 2 * torch.randint(2, (count, 1, 2)) * allowed
         return turn.view(count, 2, 2) * zoom.view(count, 1, 1) * flips
+
+
+class RandBrightnessBatchd(Transform, RandomizableTrait):
+    """Scale and shift each channel of each sample's `image`; the background stays zero.
+
+    Args:
+        scale, shift: the largest change, as a share and in the image's own units.
+    """
+
+    def __init__(self, scale: float = 0.15, shift: float = 0.15) -> None:
+        self.scale, self.shift = scale, shift
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        image = data["image"]
+        draws = _either_way(1, 2, *image.shape[:2], 1, 1).to(image.device, non_blocking=True)
+        changed = image * (1 + self.scale * draws[0]) + self.shift * draws[1] * (image != 0)
+        return {**data, "image": changed}
 
 
 class RandMRIBatchd(Transform, RandomizableTrait):

@@ -9,9 +9,9 @@ import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
-from glioseg.transforms.core.geometry import bounding_box, last_axes
+from glioseg.transforms.core.geometry import last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.tensors import box_above, plain
 
 _TC, _WT, _ET = map(NETWORK_REGIONS.index, ("TC", "WT", "ET"))
 _SURE = 0.9
@@ -45,11 +45,13 @@ class CleanRegionsd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result = dict(data)
         for key in self.key_iterator(result):
-            probabilities = plain(result[key]).numpy(force=True).copy()
-            if box := bounding_box(probabilities[_WT] > 0.5):
-                self._drop_strays(probabilities[last_axes(box)])
-                self._drop_specks(probabilities[last_axes(box)])
-            result[key] = torch.from_numpy(probabilities)
+            probabilities = plain(result[key]).clone()
+            if box := box_above(probabilities[_WT], 0.5):
+                tumour = probabilities[last_axes(box)].numpy(force=True).copy()
+                self._drop_strays(tumour)
+                self._drop_specks(tumour)
+                probabilities[last_axes(box)] = torch.from_numpy(tumour)
+            result[key] = probabilities
         return result
 
     def _drop_strays(self, probabilities: np.ndarray) -> None:

@@ -39,13 +39,19 @@ def middle_slice_preprocessing(
 
 
 def whole_volume_preprocessing(
-    sequences: Sequence[str] = SEQUENCES, skull: str = "auto", align: str = "auto"
+    sequences: Sequence[str] = SEQUENCES,
+    skull: str = "auto",
+    align: str = "auto",
+    allow_missing: bool = True,
 ) -> Compose:
     """Give the brain's box at 1 mm in RAS order: a z-scored `image`, and TC, WT, ET as `label`."""
     return Compose(
         [
             LoadImageSequencesd(
-                sequences, allow_missing=True, prepare=PrepareScans(skull, align), crop=True
+                sequences,
+                allow_missing=allow_missing,
+                prepare=PrepareScans(skull, align),
+                crop=True,
             ),
             CropBraind(_BOTH, allow_missing_keys=True),
             ZScoreBraind("image"),

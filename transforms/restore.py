@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
-from glioseg.transforms.core.geometry import Volume, bounding_box
+from glioseg.transforms.core.geometry import Volume, last_axes
 from glioseg.transforms.core.labels import (
     DEFAULT_SCHEME,
     NETWORK_REGIONS,
@@ -15,7 +15,7 @@ from glioseg.transforms.core.labels import (
     parse_scheme,
 )
 from glioseg.transforms.regions import regions_to_depths
-from glioseg.transforms.tensors import plain, recorded_grid, to_tensor
+from glioseg.transforms.tensors import box_above, plain, recorded_grid, to_tensor
 
 
 class RestoreMaskd(Transform):
@@ -38,16 +38,17 @@ class RestoreMaskd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result, image = dict(data), data["image"]
-        voxels = plain(data["pred"]).float().numpy(force=True)
+        voxels = plain(data["pred"]).float()
         voxels = voxels[..., None] if voxels.ndim == 3 else voxels
         native, view = recorded_grid(image, "native"), recorded_grid(image, "view")
-        probabilities = Volume(voxels, view.resized(voxels.shape[1:]).affine)
+        grid = view.resized(tuple(voxels.shape[1:]))
         if self.keep_probabilities:
+            probabilities = Volume(voxels.numpy(force=True), grid.affine)
             result["probabilities"] = to_tensor(probabilities.on(native), native.affine, image.meta)
         scheme = self._scheme(data)
         labels = np.zeros(native.shape, np.uint8, order="F")
-        if box := bounding_box(voxels[self.regions.index("WT")] > 0.5, margin=2):
-            tumour = probabilities.cropped(box)
+        if box := box_above(voxels[self.regions.index("WT")], 0.5, margin=2):
+            tumour = Volume(voxels[last_axes(box)].numpy(force=True), grid.cropped(box).affine)
             place = native.box_around(tumour.grid)
             depths = regions_to_depths(tumour.on(native.cropped(place)), self.regions)
             labels[place] = scheme.to_labels(depths)

@@ -13,7 +13,7 @@ import torch
 from monai.data import MetaTensor
 
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Grid, Volume
+from glioseg.transforms.core.geometry import Box, Grid, Volume, bounding_box
 from glioseg.transforms.core.nifti import as_nifti
 
 
@@ -30,6 +30,11 @@ def to_volume(tensor: torch.Tensor) -> Volume:
             "ensure_channel_first=True."
         )
     return Volume(tensor.as_tensor().numpy(force=True), tensor.affine.numpy(force=True))
+
+
+def box_above(values: torch.Tensor, threshold: float, margin: int = 0) -> Box | None:
+    """Return the box of (X, Y, Z) values above a threshold, which is applied on their device."""
+    return bounding_box((values > threshold).numpy(force=True), margin)
 
 
 def to_tensor(voxels: np.ndarray, affine: np.ndarray, meta: Mapping[str, Any]) -> MetaTensor:

@@ -59,6 +59,8 @@ class Config:
         parser = ConfigParser()
         parser.read_config(files)
         settings = {**settings, "bundle_root": root}
+        if job == "train" and "epochs" in settings:
+            settings.setdefault("minutes", None)  # a run's own recipe may hold a time budget
         # Typed first, so that no path or label is ever evaluated as an expression.
         plain = typed({name: value for name, value in settings.items() if name in TYPES})
         try:

@@ -7,6 +7,7 @@ from functools import cache
 
 from glioseg.pipeline.cases.case import ANY_SPLIT, Case
 from glioseg.pipeline.cases.patients import brats_2020, known_grade
+from glioseg.transforms.core.errors import InputError
 
 SIDES = ("training", "validation", "test")
 HELD_OUT_SHARES = {
@@ -29,13 +30,35 @@ def split_cases(
         if declared := case.sides.get(split, case.sides.get(ANY_SPLIT)):
             sides[case.patient.casefold()] = declared
     sides |= {patient.casefold(): "training" for patient in trained_on}
-    grades = {c.patient.casefold(): c.grade or known_grade(c.patient) or "" for c in cases}
+    grades = _grades(cases)
     open_grades = {patient: grade for patient, grade in grades.items() if patient not in sides}
     sides |= _drawn_sides(open_grades, HELD_OUT_SHARES[split], seed)
     present = [sides[patient] for patient in grades]
     if open_grades and "validation" not in present and present.count("training") > 1:
         sides[min(open_grades, key=lambda name: _lot(name, seed))] = "validation"
     return {side: [c for c in cases if sides[c.patient.casefold()] == side] for side in SIDES}
+
+
+def fold_cases(cases: Sequence[Case], folds: int, seed: int = 0) -> list[dict[str, list[Case]]]:
+    """Return each fold's sides. Every patient validates once, and the grades are dealt evenly."""
+    grades = _grades(cases)
+    if not 2 <= folds <= len(grades):
+        raise InputError(
+            f"{len(grades)} patients can't make {folds} folds. Give from 2 up to one a patient."
+        )
+    order = sorted(grades, key=lambda patient: (grades[patient], _lot(patient, seed)))
+    held_out = [set(order[fold::folds]) for fold in range(folds)]
+    return [
+        {
+            "training": [case for case in cases if case.patient.casefold() not in patients],
+            "validation": [case for case in cases if case.patient.casefold() in patients],
+        }
+        for patients in held_out
+    ]
+
+
+def _grades(cases: Sequence[Case]) -> dict[str, str]:
+    return {c.patient.casefold(): c.grade or known_grade(c.patient) or "" for c in cases}
 
 
 @cache

@@ -30,6 +30,7 @@ class Segmentation:
         mask: uint8 labels on the grid of the input.
         scheme: what those labels mean.
         volumes_ml: by region (WT, TC, ET); empty for a mask of one slice.
+        tumour_slices: the axial slices with tumour, numbered from 0 along the mask's own axis.
         sequences: those that were used.
         notes: what was done to the scans first, and which DICOM series they are.
         doubt: from 0 to 1; None if the model gives none.
@@ -39,11 +40,16 @@ class Segmentation:
     mask: nib.Nifti1Image
     scheme: LabelScheme
     volumes_ml: dict[str, float]
+    tumour_slices: list[int]
     sequences: tuple[str, ...]
     warnings: list[str]
     notes: list[str]
     doubt: float | None = None
     probabilities: nib.Nifti1Image | None = None
+
+    @property
+    def tumour_detected(self) -> bool:
+        return bool(self.tumour_slices)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,8 @@ class Model:
         logits = self.inferer(plain(data["image"])[None].to(self.device), self.network)
         data = self.postprocessing({**data, "pred": logits[0]})
         scheme, mask = parse_scheme(data["pred_scheme"]), to_volume(data["pred"])
+        axial = int(nib.io_orientation(mask.affine)[:, 0].argmax())
+        slices = np.flatnonzero(mask.voxels[0].any(axis=tuple({0, 1, 2} - {axial}))).tolist()
         volumes_ml = {}
         if self.covers == "volume":
             depths, voxel_ml = scheme.to_depths(mask.voxels[0]), mask.grid.voxel_mm3 / 1000
@@ -96,8 +104,9 @@ class Model:
             to_nifti(data["pred"]),
             scheme,
             volumes_ml,
+            slices,
             tuple(data["sequences_used"].split()),
-            self._warnings(data, found=bool(mask.voxels.any())),
+            self._warnings(data, found=bool(slices)),
             data["notes"].splitlines(),
             data.get("doubt"),
             to_nifti(data["probabilities"]) if "probabilities" in data else None,

@@ -1,6 +1,7 @@
 """A folder of masks, with a record for each case so that a killed batch can go on."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ from glioseg.transforms.core.labels import parse_scheme
 Item = Mapping[str, Any]
 
 _PICTURES = ("picture", "review")
-_VOLUME_COLUMNS = ("case", "wt_ml", "tc_ml", "et_ml", "sequences", "warnings", "doubt")
+_VOLUME_COLUMNS = (
+    *("case", "wt_ml", "tc_ml", "et_ml", "sequences", "warnings", "doubt"),
+    *("tumour_detected", "tumour_slices"),
+)
 
 
 class MaskFolder:
@@ -115,6 +119,8 @@ class MaskFolder:
             "mask_sha256": file_digest(paths["mask"]),
             "label_scheme": str(result.scheme),
             "volumes_ml": result.volumes_ml,
+            "tumour_detected": result.tumour_detected,
+            "tumour_slices": _spans(result.tumour_slices) if result.volumes_ml else "",
             "sequences": result.sequences,
             "warnings": result.warnings,
             "notes": result.notes,
@@ -166,14 +172,21 @@ class MaskFolder:
         figures |= {} if record["doubt"] is None else {"Doubt": record["doubt"]}
         paths = self._paths(record["case"])
         pictures = [paths[kind] for kind in _PICTURES if paths[kind].exists()]
+        spans = record["tumour_slices"]
         return Entry(
             record["case"],
             figures,
             record["sequences"],
             record["warnings"],
             pictures,
-            record["notes"],
+            [f"Tumour on axial slices {spans}."] * bool(spans) + record["notes"],
         )
+
+
+def _spans(slices: Sequence[int]) -> str:
+    """Write runs as `40 to 72; 90`, because a spreadsheet would read 3-12 as a date."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(slices), lambda p: p[1] - p[0]))
+    return "; ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def _row(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from glioseg.pipeline.inference.tuned import Forward, tuned
 from glioseg.pipeline.windows import NEIGHBOURS, PLANES, slabs, window
-from glioseg.transforms.core.geometry import Box, bounding_box, grown, hull, last_axes
+from glioseg.transforms.core.geometry import Box, grown, hull, last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.tensors import box_above, plain
 
 _WT = NETWORK_REGIONS.index("WT")
 _NO_TUMOUR = -12.0  # the logit wherever the network did not look
@@ -81,7 +81,7 @@ class ThreePlaneInferer(Inferer):
 
 def _votes_to_logits(votes: torch.Tensor, planes: int) -> None:
     """Turn sums of probabilities into their mean's logits, in place; most of them are zero."""
-    box = last_axes(bounding_box((votes[_WT] > 0).numpy(force=True)) or (slice(0, 0),) * 3)
+    box = last_axes(box_above(votes[_WT], 0) or (slice(0, 0),) * 3)
     inside = (votes[box] / planes).logit_(eps=math.exp(_NO_TUMOUR))
     votes.fill_(_NO_TUMOUR)[box] = inside
 
@@ -161,7 +161,7 @@ def _interpolated(
     sparse: torch.Tensor, axis: int, step: int, shape: tuple[int, ...]
 ) -> tuple[Box, torch.Tensor] | None:
     """Fill in the skipped slices, in the box where the whole tumour has any chance."""
-    box = bounding_box((sparse[_WT] > _NEGLIGIBLE).numpy(force=True), margin=1)
+    box = box_above(sparse[_WT], _NEGLIGIBLE, margin=1)
     if box is None:
         return None
     part, start = sparse[last_axes(box)], box[axis].start * step

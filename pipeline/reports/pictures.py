@@ -23,12 +23,16 @@ def shown_channel(image: np.ndarray) -> np.ndarray:
     return next((channel for channel in image[::-1] if channel.any()), image[-1])
 
 
-def outlined(scan: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """Return (H, W, 3) uint8: a slice whose background is zero, with each region's contour."""
+def greys(scan: np.ndarray) -> np.ndarray:
+    """Return uint8 grey levels for a scan whose background is zero."""
     tissue = scan != 0
     low, high = np.percentile(scan[tissue], [0.5, 99.8]) if tissue.any() else (0, 1)
-    grey = np.clip((scan - low) / max(high - low, 1e-6), 0, 1) * tissue * 235
-    picture = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    return (np.clip((scan - low) / max(high - low, 1e-6), 0, 1) * tissue * 235).astype(np.uint8)
+
+
+def outlined(scan: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Return (H, W, 3) uint8: a slice with each region's contour."""
+    picture = np.repeat(greys(scan)[..., None], 3, axis=2)
     for region, depth in REGION_DEPTHS.items():
         inside = np.pad(depths >= depth, 1)
         around = [inside[:-2, 1:-1], inside[2:, 1:-1], inside[1:-1, :-2], inside[1:-1, 2:]]
@@ -64,8 +68,8 @@ def planes_picture(
     draw = ImageDraw.Draw(sheet)
     for row, (title, scan, mask) in enumerate(rows):
         for column, (axis, plane) in enumerate(planes.items()):
-            depths = _upright(mask.on(plane, order=0))
-            grey = _upright(scan.on(plane)) if scan else np.zeros(depths.shape)
+            depths = upright(mask.on(plane, order=0))
+            grey = upright(scan.on(plane)) if scan else np.zeros(depths.shape)
             x, y = column * _TILE, row * _TILE
             sheet.paste(Image.fromarray(outlined(grey, depths)), (x, y))
             for letter, offset in zip(_SIDES[axis], (10, _TILE - 10), strict=True):
@@ -109,5 +113,6 @@ def _plane(grid: Grid, frame: tuple[np.ndarray, float], axis: int, index: int) -
     return Grid(tuple(1 if each == axis else _TILE for each in range(3)), grid.affine @ indices)
 
 
-def _upright(plane: np.ndarray) -> np.ndarray:
+def upright(plane: np.ndarray) -> np.ndarray:
+    """Turn a plane of a RAS grid into rows and columns, as a radiologist views it."""
     return plane.squeeze().T[::-1, ::-1]

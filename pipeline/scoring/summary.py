@@ -10,6 +10,12 @@ from glioseg.pipeline.scoring.scores import FIGURES
 _RESAMPLES = 2000
 
 
+def patient_draws(patients: int) -> np.ndarray:
+    """Return (resample, patient): how often each is drawn. It is the same on every call."""
+    chances = np.full(patients, 1 / patients)
+    return np.random.default_rng(0).multinomial(patients, chances, _RESAMPLES)
+
+
 def summarise(scores: pd.DataFrame, patients: Mapping[str, str]) -> pd.DataFrame:
     """Return a row for each region and figure, with a 95% interval of the mean.
 
@@ -20,8 +26,7 @@ def summarise(scores: pd.DataFrame, patients: Mapping[str, str]) -> pd.DataFrame
         figures = table[list(FIGURES)]
         by_patient = figures.groupby(table["case"].map(patients))
         sums, counts = by_patient.sum().to_numpy(float), by_patient.size().to_numpy()
-        chances = np.full(len(counts), 1 / len(counts))
-        draws = np.random.default_rng(0).multinomial(len(counts), chances, _RESAMPLES)
+        draws = patient_draws(len(counts))
         low, high = np.percentile(draws @ sums / (draws @ counts)[:, None], [2.5, 97.5], axis=0)
         columns = {"mean": figures.mean(), "median": figures.median(), "low": low, "high": high}
         rows.append(

@@ -49,12 +49,24 @@ def _stacked(dataset: Dataset, indices: Sequence[int], device: torch.device) -> 
     return {key: stack.to(device) for key, stack in stacks.items()} if resident else stacks
 
 
-class ShuffledBatches:
-    """Every sample once an epoch, in an order drawn from torch's generator.
+def batch_count(samples: int, batch_size: int) -> int:
+    """The remainder is spread over the batches: a last one of two or three upsets batch norm."""
+    return max(round(samples / batch_size), 1)
 
-    The remainder is spread over the batches, because a last batch of two or three would upset
-    batch norm. Several processes share each batch.
-    """
+
+def shared_generator() -> torch.Generator:
+    """Return this epoch's generator, the same in all processes; torch's own differs by rank."""
+    return torch.Generator().manual_seed(torch.initial_seed() - rank())
+
+
+def shuffled(samples: int, batches: int, generator: torch.Generator) -> Iterator[torch.Tensor]:
+    """Yield this process's share of each batch's indices."""
+    for batch in torch.randperm(samples, generator=generator).tensor_split(batches):
+        yield batch[rank() % len(batch) :: world_size()]
+
+
+class ShuffledBatches:
+    """Every sample once an epoch, in an order drawn from torch's generator."""
 
     def __init__(self, dataset: Dataset, batch_size: int, device: torch.device) -> None:
         self.dataset, self.batch_size, self.device = dataset, batch_size, device
@@ -67,14 +79,11 @@ class ShuffledBatches:
         _ = self._samples
 
     def __len__(self) -> int:
-        return max(round(len(self.dataset) / self.batch_size), 1)
+        return batch_count(len(self.dataset), self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        # The seed that all processes share: each has its own offset, for augmentation.
-        generator = torch.Generator().manual_seed(torch.initial_seed() - rank())
-        order = torch.randperm(len(self.dataset), generator=generator)
-        for batch in order.to(self._samples["image"].device).tensor_split(len(self)):
-            share = batch[rank() % len(batch) :: world_size()]
+        for indices in shuffled(len(self.dataset), len(self), shared_generator()):
+            share = indices.to(self._samples["image"].device, non_blocking=True)
             yield {key: stack[share] for key, stack in self._samples.items()}
 
 
@@ -101,10 +110,14 @@ class OrderedBatches:
 
 
 class VolumeBatches:
-    """This process's share of the volumes, one at a time, read again for each validation."""
+    """This process's share of the volumes, one at a time, read again for each validation.
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
+    Args:
+        slice_step: keep every n-th axial slice.
+    """
+
+    def __init__(self, dataset: Dataset, slice_step: int = 1) -> None:
+        self.dataset, self.slice_step = dataset, slice_step
         self._indices = own_share(range(len(dataset)))
 
     def prepare(self) -> None:
@@ -119,4 +132,4 @@ class VolumeBatches:
         for sample in prepare_all(
             self.dataset, self._indices, lambda i: read_sample(self.dataset, i)
         ):
-            yield {key: tensor[None] for key, tensor in sample.items()}
+            yield {key: tensor[None, ..., :: self.slice_step] for key, tensor in sample.items()}

@@ -1,8 +1,11 @@
 """Prepared volumes on disk, so that memory doesn't grow with the number of cases."""
 
 import io
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,9 +14,15 @@ from monai.data.utils import pickle_hashing
 
 from glioseg import __version__
 from glioseg.pipeline.cases.case import item_digest
+from glioseg.pipeline.compute import fits_on, own_share, wait_for_all, world_size
 from glioseg.pipeline.files import digest, write_bytes
-from glioseg.pipeline.training.batches import read_sample
+from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.training.batches import Batch, prepare_all, read_sample
+from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS
 
+Plan = TypeVar("Plan")
+
+_MAPPED_VOLUMES = 64  # about 2.5 GB of BraTS volumes, at most
 _POINTS = 1000  # kept for each kind of place
 RUN_CACHE = ".cache"
 
@@ -36,6 +45,48 @@ class CachedVolume:
     def mapped(self) -> torch.Tensor:
         """Return (C + 1, X, Y, Z), read from the disk only where it is touched."""
         return torch.from_numpy(np.load(self.path, mmap_mode="c")).movedim(3, 0)
+
+
+class CachedVolumes:
+    """A dataset's volumes by index: on the GPU if all fit there, else mapped from the disk."""
+
+    def __init__(self, dataset: Dataset, cache_dir: str, device: torch.device) -> None:
+        self.dataset, self.cache_dir, self.device = dataset, Path(cache_dir), device
+        self._mapped = lru_cache(_MAPPED_VOLUMES)(lambda index: self.files[index].mapped())
+
+    @cached_property
+    def files(self) -> list[CachedVolume]:
+        def cached(index: int) -> CachedVolume:
+            return cache_volume(self.dataset, index, self.cache_dir)
+
+        everything = range(len(self.dataset))
+        if world_size() > 1:
+            list(prepare_all(self.dataset, own_share(everything), cached))
+            wait_for_all()
+        return list(prepare_all(self.dataset, everything, cached))
+
+    @cached_property
+    def _resident(self) -> list[torch.Tensor]:
+        if not fits_on(self.device, sum(volume.path.stat().st_size for volume in self.files)):
+            return []
+        return [volume.mapped().to(self.device) for volume in self.files]
+
+    def prepare(self) -> None:
+        _ = self._resident
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        return self._resident[index] if self._resident else self._mapped(index)
+
+    def cut(self, batch: Callable[[Plan], Batch], plans: Sequence[Plan]) -> Iterator[Batch]:
+        """Make a batch from each plan; in threads, where a GPU would wait for the disk."""
+        if self._resident or self.device.type == "cpu":
+            return map(batch, plans)
+        return (future.result() for future in ahead(batch, plans))
+
+
+def regions_of(depths: torch.Tensor) -> torch.Tensor:
+    """Turn (B, ...) cached depths into (B, 3, ...) regions."""
+    return torch.stack([depths >= REGION_DEPTHS[region] for region in NETWORK_REGIONS], dim=1)
 
 
 def cache_volume(dataset: Dataset, index: int, folder: Path) -> CachedVolume:

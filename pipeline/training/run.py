@@ -49,6 +49,9 @@ def train(config: Config) -> Path:
             stack.enter_context(locked(folder))
         provenance = earlier_provenance(folder, identity)
         wait_for_all()
+        if provenance and "kept" in provenance and (folder / WEIGHTS).exists():
+            log.info("%s is finished, at %s", folder, _described(provenance["kept"]))
+            return folder
         trainer.data_loader.prepare()
         validator.data_loader.prepare()
         provenance = provenance or _provenance(config, identity) | _plan(config, trainer, validator)

@@ -17,6 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from glioseg.pipeline.compute import autocast, choose_dtype, gathered, rank, world_size
 from glioseg.pipeline.training.batches import Batch
+from glioseg.pipeline.training.figures import confusion_counts, pooled_figures, predicted
 from glioseg.transforms.core.errors import InputError
 
 _WARM_UP_SHARE = 0.03
@@ -30,7 +31,7 @@ def warm_up_and_decay(done: float) -> float:
 
 def on_device(network: nn.Module, device: torch.device, sync_batch_norm: bool = False) -> nn.Module:
     """Place a network for training, in the memory order that convolutions run fastest in."""
-    if sync_batch_norm and device.type == "cuda":
+    if sync_batch_norm and device.type == "cuda" and world_size() > 1:
         network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -74,6 +75,7 @@ class Trainer(SupervisedTrainer):
         self.precision, self.seed = precision, seed
         self._rates = [group["lr"] for group in optimizer.param_groups]
         self._loss_sum = torch.zeros((), device=device)
+        self._counts: list[torch.Tensor] = []
         self._scaler = torch.amp.GradScaler(
             device.type, enabled=choose_dtype(precision, device) == torch.float16
         )
@@ -90,6 +92,7 @@ class Trainer(SupervisedTrainer):
     def _start_epoch(self) -> None:
         torch.manual_seed((self.seed * 2**20 + self.state.epoch) * 2**12 + rank())
         self._loss_sum.zero_()
+        self._counts.clear()
         self._replica.train()
 
     def _iteration(self, engine: Any, batchdata: Batch) -> dict[str, torch.Tensor]:
@@ -115,6 +118,8 @@ class Trainer(SupervisedTrainer):
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self._loss_sum += loss.detach()
+        pred = predicted(logits.detach(), batch["label"])
+        self._counts.append(confusion_counts(pred, batch["label"]).sum(dim=0))
         return {**batch, "pred": logits.detach(), "loss": loss.detach()}
 
     def _end_epoch(self) -> None:
@@ -129,7 +134,9 @@ class Trainer(SupervisedTrainer):
         if world_size() > 1:  # each process has its own running statistics from its last batch
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, src=0)
+        counts = torch.stack(gathered([torch.stack(self._counts).sum(dim=0).cpu()])).sum(dim=0)
         self.state.metrics = {"loss": loss, "learning_rate": self.optimizer.param_groups[0]["lr"]}
+        self.state.metrics |= {name: v.mean().item() for name, v in pooled_figures(counts).items()}
 
     def snapshot(self) -> dict[str, Any]:
         return {

@@ -9,20 +9,14 @@ import torch
 from ignite.engine import Events
 from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
-from monai.metrics import DiceMetric, compute_confusion_matrix_metric, get_confusion_matrix
+from monai.metrics import DiceMetric
 from torch import nn
 
 from glioseg.pipeline.compute import gathered
 from glioseg.pipeline.training.batches import Batch
+from glioseg.pipeline.training.figures import confusion_counts, pooled_figures, predicted
 from glioseg.transforms.core.labels import NETWORK_REGIONS
 
-_POOLED = {
-    "dice_pooled": "f1 score",
-    "accuracy": "accuracy",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-    "precision": "precision",
-}
 _EXAMPLES = 8
 
 
@@ -49,6 +43,7 @@ class Validator(SupervisedEvaluator):
         self.loss_function, self.regions = loss_function, regions
         self.state.key_metric_name = key_metric
         self.examples: list[tuple[torch.Tensor, ...]] = []
+        self.case_dice = self.case_counts = torch.empty(0)  # (case, region) and (case, region, 4)
         self._rows: list[tuple[torch.Tensor, ...]] = []
         self.add_event_handler(Events.EPOCH_COMPLETED, self._summarise)
         self._register_handlers(val_handlers)
@@ -72,10 +67,10 @@ class Validator(SupervisedEvaluator):
         image, label = (batchdata[key].to(self.state.device).float() for key in ("image", "label"))
         with self.mode(self.network):
             logits = self.inferer(image, self.network)
-        pred = (logits > 0).float()
+        pred = predicted(logits, label)
         loss = self.loss_function(logits, label).mean().expand(len(image))
         dice = DiceMetric(ignore_empty=False)(pred, label)
-        counts = get_confusion_matrix(pred, label).double()
+        counts = confusion_counts(pred, label)
         self._rows.append(tuple(torch.as_tensor(part).cpu() for part in (loss, dice, counts)))
         for index in range(min(len(image), _EXAMPLES - len(self.examples))):
             self.examples.append(_fullest_slice(image[index], label[index], pred[index]))
@@ -85,10 +80,8 @@ class Validator(SupervisedEvaluator):
         if not (rows := gathered(self._rows)):
             return
         loss, dice, counts = (torch.cat(column) for column in zip(*rows, strict=True))
-        figures = {"dice_mean": dice.mean(dim=0)} | {
-            name: compute_confusion_matrix_metric(metric, counts.sum(dim=0)).nan_to_num()
-            for name, metric in _POOLED.items()
-        }
+        self.case_dice, self.case_counts = dice, counts
+        figures = {"dice_mean": dice.mean(dim=0)} | pooled_figures(counts.sum(dim=0))
         self.state.metrics = {"loss": loss.mean().item()}
         for name, values in figures.items():
             self.state.metrics[name] = values.mean().item()

@@ -7,9 +7,22 @@ from tempfile import TemporaryDirectory
 import nibabel as nib
 import numpy as np
 
-from benchmarks.speed import COMPARISONS
+from benchmarks import limits, speed
 from glioseg.pipeline.compute import choose_device, choose_dtype
 from glioseg.pipeline.phantoms import write_phantoms
+
+_TABLES = {
+    "Peer | glioseg": (
+        speed.segmenting,
+        speed.training,
+        speed.volume_training,
+        speed.scoring,
+        speed.preparing,
+    ),
+    "Larger | Smaller": (limits.growth,),
+    "glioseg | Floor": (limits.floor,),
+}
+_NAMES = [each.__name__ for table in _TABLES.values() for each in table]
 
 
 def _fill_with_phantoms(args: argparse.Namespace, folder: Path) -> None:
@@ -31,7 +44,7 @@ def _fill_with_phantoms(args: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
+    parser.add_argument("--only", nargs="+", choices=_NAMES, default=_NAMES)
     parser.add_argument("--volumes", type=Path, help="whole BraTS cases, as .nii.gz")
     parser.add_argument("--slices", type=Path, help="cases for the middle-slice bundle")
     parser.add_argument("--pairs", type=Path, help="a folder with predictions/ and truth/")
@@ -44,13 +57,15 @@ def main() -> None:
     if args.quick:
         args.cases, args.peer_cases, args.epochs = 2, 2, 1
     device = choose_device()
-    print(f"On {device}, with glioseg in {choose_dtype('auto', device)}\n")
-    print("| Measure | Peer | glioseg | Ratio |\n| --- | --- | --- | --- |")
+    print(f"On {device}, with glioseg in {choose_dtype('auto', device)}")
     with TemporaryDirectory() as folder:
         _fill_with_phantoms(args, Path(folder))
-        for name in (name for name in COMPARISONS if name in args.only):
-            for row in COMPARISONS[name](args, Path(folder, name)):
-                print(row, flush=True)
+        for columns, table in _TABLES.items():
+            if chosen := [each for each in table if each.__name__ in args.only]:
+                print(f"\n| Measure | {columns} | Ratio |\n| --- | --- | --- | --- |")
+            for comparison in chosen:
+                for row in comparison(args, Path(folder, comparison.__name__)):
+                    print(row, flush=True)
 
 
 main()

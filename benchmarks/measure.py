@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -12,17 +13,24 @@ from typing import NamedTuple
 from glioseg import find_cases
 
 PEERS = Path(__file__).parent / "peers"
+# A process's peak memory starts at its parent's, so a small parent stands in for this large one.
+_METER = """
+import resource, subprocess, sys, time
+started = time.time()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(started, time.time(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Row(NamedTuple):
     name: str
-    peer: float
-    ours: float
-    higher_is_better: bool = False
+    first: float
+    second: float
+    with_ratio: bool = True
 
     def __str__(self) -> str:
-        ratio = "" if self.higher_is_better else f"{self.peer / self.ours:.1f}x"
-        return f"| {self.name} | {self.peer:.3g} | {self.ours:.3g} | {ratio} |"
+        ratio = f"{self.first / self.second:.1f}x" if self.with_ratio else ""
+        return f"| {self.name} | {self.first:.3g} | {self.second:.3g} | {ratio} |"
 
 
 @dataclass(frozen=True)
@@ -32,18 +40,19 @@ class Process:
     peak_gb: float
 
 
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def run_python(*arguments: object, **environment: str) -> Process:
-    started = time.time()
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(
-        command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed:\n{output.decode()}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Process(started, time.time() - started, usage.ru_maxrss * unit / 1e9)
+    command = [sys.executable, "-c", _METER, sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{result.stderr}")
+    started, ended, peak = map(float, result.stdout.split())
+    return Process(started, ended - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
 def repeated(data: Path, count: int, folder: Path) -> Path:

@@ -1,9 +1,8 @@
 """Each comparison of speed. Both sides run here and now, one after the other."""
 
 import json
-import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from monai.data import Dataset
 
 import glioseg
-from benchmarks.measure import PEERS, Process, Row, repeated, run_python
+from benchmarks.measure import PEERS, Process, Row, repeated, run_python, seconds
 from benchmarks.peers.plain_scorer import score_files
 from benchmarks.peers.stock_training import cached_slices
 from glioseg.pipeline.process import keep_freed_memory
@@ -27,12 +26,6 @@ def _written(folder: Path) -> list[float]:
 def _per_case(folder: Path) -> float:
     """Return the mean time from one mask to the next, which leaves start-up out."""
     return float(np.diff(_written(folder)).mean())
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
@@ -62,7 +55,7 @@ def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
     run_python("-m", "monai.bundle", "run", *flags)
     yield Row("A case in a batch, by `monai.bundle run`, s", peer_s, _per_case(work / "bundle"))
     scans = [dict(zip(c.sequences, c.images, strict=True)) for c in glioseg.find_cases(few).cases]
-    calls = [_seconds(lambda each=each: glioseg.segment(**each)) for each in scans * 3]
+    calls = [seconds(lambda each=each: glioseg.segment(**each)) for each in scans * 3]
     yield Row("A further call of `glioseg.segment()`, s", peer_s, np.mean(calls[len(scans) :]))
 
 
@@ -76,7 +69,20 @@ def training(args: Namespace, work: Path) -> Iterator[Row]:
         peer = run_python(PEERS / "stock_training.py", *arguments)
         yield Row(f"Training for {args.epochs} epochs, s ({name})", peer.seconds, ours.seconds)
         scores = np.nan_to_num(json.loads((work / "scores.json").read_text()))
-        yield Row(f"Best pooled Dice by then ({name})", scores.max(), dice, higher_is_better=True)
+        yield Row(f"Best pooled Dice by then ({name})", scores.max(), dice, with_ratio=False)
+
+
+def volume_training(args: Namespace, work: Path) -> Iterator[Row]:
+    lengths = {
+        "brats_whole_volume": f"steps_per_epoch={2 if args.quick else 150}",
+        "brats_multiclass": f"slices_per_case={8 if args.quick else 240}",
+    }
+    for bundle, length in lengths.items():
+        flags = [f"--bundle={bundle}", "--epochs=1", f"--set={length}"]
+        ours = run_python("-m", "glioseg", "train", args.volumes, "-o", work / bundle, *flags)
+        peer = run_python(PEERS / "stock_volumes.py", work / bundle)
+        title = f"Training `{bundle}`, s (stock MONAI, our network)"
+        yield Row(title, peer.seconds, ours.seconds)
 
 
 def preparing(args: Namespace, work: Path) -> Iterator[Row]:
@@ -84,9 +90,9 @@ def preparing(args: Namespace, work: Path) -> Iterator[Row]:
         repeated(args.volumes, args.cases, work / "many"), "brats2020"
     ).items()
     batches = OrderedBatches(Dataset(items, middle_slice_preprocessing()), 32, torch.device("cpu"))
-    peer_s = _seconds(lambda: cached_slices(items))
-    keep_freed_memory()  # as our entry points do; it can't be undone, so this comparison is last
-    times = peer_s, _seconds(batches.prepare)
+    peer_s = seconds(lambda: cached_slices(items))
+    keep_freed_memory()  # as our entry points do; it can't be undone, so no peer runs here after it
+    times = peer_s, seconds(batches.prepare)
     yield Row("Preparing a slice from .nii.gz, s (stock MONAI)", *np.divide(times, len(items)))
 
 
@@ -94,8 +100,8 @@ def scoring(args: Namespace, work: Path) -> Iterator[Row]:
     predictions, truth = args.pairs / "predictions", args.pairs / "truth"
     pairs = list(zip(sorted(predictions.iterdir()), sorted(truth.iterdir()), strict=True))
     evaluate, plain, results = glioseg.evaluate, [], []
-    peer_s = _seconds(lambda: plain.extend(score_files(*pair) for pair in pairs))
-    our_s = _seconds(
+    peer_s = seconds(lambda: plain.extend(score_files(*pair) for pair in pairs))
+    our_s = seconds(
         lambda: results.append(
             evaluate(predictions, truth, work / "a", labels="brats2020", report=False)
         )
@@ -103,8 +109,5 @@ def scoring(args: Namespace, work: Path) -> Iterator[Row]:
     figures = results[0].scores[["dice", "hd95_mm", "lesion_dice", "lesion_hd95_mm"]]
     np.testing.assert_allclose(figures, np.concatenate(plain), atol=1e-4)
     yield Row("Scoring a case, s (plain scorer)", peer_s / len(pairs), our_s / len(pairs))
-    our_s = _seconds(lambda: evaluate(predictions, truth, work / "b", labels="brats2020"))
+    our_s = seconds(lambda: evaluate(predictions, truth, work / "b", labels="brats2020"))
     yield Row("Scoring a case, with the report, s", peer_s / len(pairs), our_s / len(pairs))
-
-
-COMPARISONS = {each.__name__: each for each in (segmenting, training, scoring, preparing)}

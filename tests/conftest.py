@@ -36,7 +36,13 @@ def slice_run(phantoms, tmp_path_factory):
     return glioseg.train(phantoms, tmp_path_factory.mktemp("slice_run"), **settings)
 
 
-@pytest.fixture(params=["volume_run", "slice_run"])
+@pytest.fixture(scope="session")
+def class_run(phantoms, tmp_path_factory):
+    settings = QUICK["brats_multiclass"] | {"epochs": 3, "slices_per_case": 48}
+    return glioseg.train(phantoms, tmp_path_factory.mktemp("class_run"), **settings)
+
+
+@pytest.fixture(params=["volume_run", "slice_run", "class_run"])
 def run(request):
     return request.getfixturevalue(request.param)
 

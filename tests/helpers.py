@@ -11,13 +11,20 @@ from nibabel import orientations
 
 ROOT = Path(__file__).resolve().parents[1]
 SEQUENCES = ("t1ce", "t1", "t2", "flair")
-BUNDLES = ("brats_whole_volume", "brats_middle_slice")
+BUNDLES = ("brats_whole_volume", "brats_middle_slice", "brats_multiclass")
+TORCHRUN = (
+    *("-m", "torch.distributed.run", "--nproc-per-node=2"),
+    *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
+)
 _SMALL = {"features": [16, 16, 16, 16, 16, 16], "learning_rate": 0.01, "val_interval": 1}
 QUICK = {
     "brats_whole_volume": _SMALL
     | {"epochs": 2, "steps_per_epoch": 3, "batch_size": 8, "patch_size": 64},
     "brats_middle_slice": _SMALL
     | {"bundle": "brats_middle_slice", "epochs": 2, "batch_size": 2, "image_size": 64},
+    "brats_multiclass": _SMALL
+    | {"bundle": "brats_multiclass", "epochs": 2, "image_size": 80}
+    | {"slices_per_case": 4, "val_slice_step": 1},
 }
 
 

@@ -29,9 +29,21 @@ def test_the_wheel_holds_every_source_file_under_glioseg(wheel):
     assert all(name.startswith("glioseg/") for name in names)
 
 
-def test_the_demo_runs_from_the_installed_wheel(wheel, tmp_path):
-    site = tmp_path / "site"
+@pytest.fixture(scope="module")
+def site(wheel, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
     python("-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--target", site, wheel)
+    return site
+
+
+def test_the_shipped_bundles_are_reusable_from_the_installed_wheel(site, tmp_path):
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    chosen = ["tests/test_reuse.py", "-k", "brats_ and not ranks", "--basetemp", tmp_path / "work"]
+    assert " passed" in python("-m", "pytest", *chosen, **options).stdout
+
+
+def test_the_demo_runs_from_the_installed_wheel(site, tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     where = python("-c", "import glioseg; print(glioseg.find_bundle(None))", **options).stdout
     assert where.startswith(str(site.resolve()))
@@ -48,4 +60,5 @@ def test_help_loads_nothing_heavy():
 
 def test_the_benchmarks_run():
     table = python("-m", "benchmarks", "--quick", cwd=ROOT).stdout
-    assert all(word in table for word in ("cold start", "Training for", "Preparing", "Scoring"))
+    words = ("cold start", "Training for", "multiclass", "Preparing", "Scoring", "voxels", "GFLOP")
+    assert [word for word in words if word not in table] == []

@@ -36,7 +36,7 @@ def history(run):
     return list(csv.DictReader((run / "history.csv").read_text().splitlines()))
 
 
-def test_both_bundles_learn_phantoms(run):
+def test_every_bundle_learns_phantoms(run):
     assert read(run / "models/provenance.json")["kept"]["validation/dice_pooled"] > 0.6
 
 
@@ -58,7 +58,8 @@ def test_tensorboard_has_every_curve_and_pictures(slice_run):
         "specificity",
         "precision",
     )
-    tags = {"training/loss", "training/learning_rate", *(f"validation/{name}" for name in metrics)}
+    tags = {f"{side}/{name}" for side in ("training", "validation") for name in metrics}
+    tags = tags - {"training/dice_mean"} | {"training/learning_rate"}
     assert set(events.Tags()["scalars"]) == tags
     assert [event.step for event in events.Scalars("validation/loss")] == [10, 20, 30, 40]
     assert len(events.Tags()["images"]) == 2
@@ -83,12 +84,20 @@ def test_a_false_positive_on_an_empty_slice_counts():
 
 
 def test_evaluation_repeats_the_kept_epoch_s_figures(run, tmp_path):
-    result = run_job(Config.read(run, "evaluate", {"output_dir": tmp_path}))
+    result = run_job(Config.read(run, "evaluate", {"output_dir": tmp_path, "side": "validation"}))
     provenance = read(run / "models/provenance.json")
     kept = provenance["kept"]["validation/dice_pooled"]
     assert read(tmp_path / "metrics.json")["dice_pooled"] == pytest.approx(kept, abs=1e-3)
     assert sorted(set(result.scores["case"])) == provenance["chosen_on"]
     assert result.scores["dice"].mean() == pytest.approx(kept, abs=0.15)
+
+
+def test_evaluation_takes_every_case_not_trained_on_by_default(class_run):
+    split = read(class_run / "split.json")
+    cases = Config.read(class_run, "evaluate", {})["cases"]
+    assert len(cases) == len(split["validation"]) + len(split["test"]) == 2
+    trained_on = read(class_run / "models/provenance.json")["trained_on"]
+    assert {case.patient for case in cases}.isdisjoint(trained_on)
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)

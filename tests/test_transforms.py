@@ -155,3 +155,34 @@ def test_the_whole_volume_recipe_refuses_a_single_slice():
     with pytest.raises(RuntimeError) as caught:
         gt.whole_volume_preprocessing()({"flair": make_phantom(0)["flair"].slicer[:, :, 30:31]})
     assert "brats_middle_slice" in str(caught.value.__cause__)
+
+
+def test_shifts_and_bends_move_image_and_label_together():
+    torch.manual_seed(0)
+    label = torch.zeros(8, 1, 48, 64)
+    label[..., 14:30, 10:28] = 1
+    bend = gt.RandSpatialBatchd(prob=1, degrees=0, zoom=1, shift=3, elastic=4, flip_axes=())
+    moved = bend({"image": label, "label": label})
+    assert torch.equal(moved["label"], (moved["image"] > 0.5).float())
+    assert len(set(moved["label"].sum(dim=(1, 2, 3)).tolist())) > 4
+    assert not moved["label"][..., 40:].any()
+
+
+def test_brightness_leaves_the_background():
+    image = torch.tensor([0.0, 1.0]).expand(8, 2, 1, 2)
+    changed = gt.RandBrightnessBatchd(0.1, 0.2)({"image": image})["image"]
+    assert not changed[..., 0].any()
+    assert 0 < (changed[..., 1] - 1).abs().max() <= 0.3
+
+
+def test_a_grafted_tumour_brings_its_label_and_a_faded_one_keeps_it():
+    label = torch.zeros(2, 3, 64, 64)
+    label[0, :, 21:30, 35:41] = 1
+    batch = {"image": 3 * label[:, :2] - 1, "label": label}
+    grafted = gt.RandLesionBatchd(graft_prob=1, fade_prob=0)(batch)
+    assert torch.equal(grafted["label"][1], label[0])
+    assert torch.equal(grafted["image"][1], batch["image"][0])
+    faded = gt.RandLesionBatchd(graft_prob=0, fade_prob=1, fade=0.5)(batch)
+    assert torch.equal(faded["label"], label)
+    assert 1 <= faded["image"][0, 0, 25, 38] < 2
+    assert torch.equal(faded["image"][1], batch["image"][1])

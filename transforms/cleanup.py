@@ -35,7 +35,7 @@ class CleanRegionsd(MapTransform):
         keys: KeysCollection,
         min_sure_voxels: int = 500,
         min_sure_core_voxels: int = 20,
-        min_speck_voxels: int = 20,
+        min_speck_voxels: int = 50,
         min_enhancing_voxels: int = 200,
     ) -> None:
         super().__init__(keys)

@@ -98,10 +98,11 @@ def test_cleaning_keeps_a_small_sure_lesion_beside_a_large_one():
     probabilities = torch.zeros(3, 80, 60, 60)
     probabilities[:2, :50, :50, :50] = probabilities[1, 70:78, :8, :8] = 0.99
     probabilities[1, 60:78, 30:50, 30:50] = 0.6  # large, but unsure
-    probabilities[:2, 70:73, 20:23, :3] = 0.99  # tiny, but with a core
+    probabilities[:2, 70:74, 20:24, :4] = 0.99  # tiny, but with a core
+    probabilities[:2, 70:73, 20:23, 10:13] = 0.99  # stays too, but its core is a speck
     probabilities[1, 60, 0, 0] = probabilities[2, :3, :3, :3] = probabilities[0, 70, 0, 0] = 0.99
     core, whole, enhancing = gt.CleanRegionsd("pred")({"pred": probabilities})["pred"] > 0.5
-    assert (core.sum(), whole.sum(), enhancing.sum()) == (50**3 + 27, 50**3 + 8**3 + 27, 0)
+    assert (core.sum(), whole.sum(), enhancing.sum()) == (50**3 + 64, 50**3 + 8**3 + 64 + 27, 0)
 
 
 def test_doubt_is_the_dice_that_is_expected_to_be_lost():

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+from monai.inferers import SimpleInferer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import glioseg
@@ -81,6 +82,23 @@ def test_a_false_positive_on_an_empty_slice_counts():
     expected = {"dice_mean": (2 / 3 + 0 + 1) / 3, "dice_pooled": 0.5, "accuracy": 40 / 48}
     expected |= {"sensitivity": 0.5, "specificity": 36 / 40, "precision": 0.5}
     assert {key: validator.state.metrics[key] for key in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("earlier_steps", "mean"), [(0, 5), (1000, 0.5)])
+def test_only_a_new_network_takes_its_statistics_from_the_last_batch(earlier_steps, mean):
+    network = torch.nn.BatchNorm2d(1)
+    network.num_batches_tracked += earlier_steps
+    item = {"image": torch.tensor([[[4.0, 6.0]]]), "label": torch.tensor([[[0.0, 1.0]]])}
+    Trainer(
+        torch.device("cpu"),
+        1,
+        torch.utils.data.DataLoader([item]),
+        network,
+        torch.optim.SGD(network.parameters()),
+        torch.nn.BCEWithLogitsLoss(),
+        SimpleInferer(),
+    ).run()
+    assert network.running_mean.item() == pytest.approx(mean)
 
 
 def test_evaluation_repeats_the_kept_epoch_s_figures(run, tmp_path):

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import torch
 from ignite.engine import Events
@@ -14,6 +14,7 @@ from monai.engines.utils import IterationEvents
 from monai.inferers import Inferer
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import update_bn
 
 from glioseg.pipeline.compute import autocast, choose_dtype, gathered, rank, world_size
 from glioseg.pipeline.training.batches import Batch
@@ -22,6 +23,7 @@ from glioseg.transforms.core.errors import InputError
 
 _WARM_UP_SHARE = 0.03
 _TIMED_STEPS = 8
+_EARLY_STEPS = 64
 
 
 def warm_up_and_decay(done: float) -> float:
@@ -131,12 +133,24 @@ class Trainer(SupervisedTrainer):
                 f"The loss or the weights stopped being finite in epoch {self.state.epoch}. The "
                 "last good checkpoint, if any, is kept. Start anew with a lower learning_rate."
             )
+        self._renew_early_statistics()
         if world_size() > 1:  # each process has its own running statistics from its last batch
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, src=0)
         counts = torch.stack(gathered([torch.stack(self._counts).sum(dim=0).cpu()])).sum(dim=0)
         self.state.metrics = {"loss": loss, "learning_rate": self.optimizer.param_groups[0]["lr"]}
         self.state.metrics |= {name: v.mean().item() for name, v in pooled_figures(counts).items()}
+
+    def _renew_early_statistics(self) -> None:
+        """In a new network's first steps, take batch norm's statistics from the last batch.
+
+        Its running averages trail so far behind the weights that the model would predict nothing.
+        """
+        steps = self.state.iteration
+        seen = (n for name, n in self.network.named_buffers() if "num_batches_tracked" in name)
+        if steps <= _EARLY_STEPS and all(batches <= steps for batches in seen):
+            with autocast(self.precision, self.state.device):
+                update_bn([cast(Batch, self.state.output)["image"]], self.network)
 
     def snapshot(self) -> dict[str, Any]:
         return {

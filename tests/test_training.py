@@ -160,6 +160,12 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(phantoms, tmp_path, mo
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path, "model.pt").values())
 
 
+def test_renewed_statistics_that_overflow_are_never_saved(phantoms, tmp_path):
+    with pytest.raises(InputError, match="finite in epoch 1"):
+        glioseg.train(phantoms, tmp_path, **SLICE | {"batch_size": 4, "learning_rate": 1e25})
+    assert not (tmp_path / "checkpoint.pt").exists()
+
+
 def test_no_run_overwrites_another_or_a_shipped_bundle(data, tmp_path):
     run = glioseg.train(data, tmp_path / "run", **SLICE)
     before = weights(run)

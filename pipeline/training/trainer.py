@@ -127,13 +127,13 @@ class Trainer(SupervisedTrainer):
     def _end_epoch(self) -> None:
         """Read the loss, once an epoch so that a GPU is not kept waiting, and check it."""
         loss = sum(gathered([self._loss_sum.item()])) / (world_size() * self.state.epoch_length)
+        self._renew_early_statistics()
         tensors = self.network.state_dict().values()
         if not math.isfinite(loss) or not torch.stack([t.isfinite().all() for t in tensors]).all():
             raise InputError(
                 f"The loss or the weights stopped being finite in epoch {self.state.epoch}. The "
                 "last good checkpoint, if any, is kept. Start anew with a lower learning_rate."
             )
-        self._renew_early_statistics()
         if world_size() > 1:  # each process has its own running statistics from its last batch
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, src=0)

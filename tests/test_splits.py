@@ -30,7 +30,16 @@ def test_the_fixed_splits_part_all_369_patients_by_grade(split, shares):
     assert sorted(entry["id"] for side in sides for entry in side) == sorted(MANIFEST["patients"])
     for side, share in zip(sides, shares, strict=True):
         grades = Counter(MANIFEST["patients"][entry["id"]]["grade"] for entry in side)
-        assert grades == pytest.approx({"HGG": 293 * share, "LGG": 76 * share}, abs=1)
+        moved = split == "whole_volume"  # one patient of each grade, as `split_method` says
+        assert grades == pytest.approx({"HGG": 293 * share, "LGG": 76 * share}, abs=1 + moved)
+
+
+def test_other_data_sets_keep_their_fixed_sides_whatever_the_seed():
+    held_out = {"BraTS-SSA-00046-000", "TCGA-HT-7882", "TCGA-CS-4942", "sub-long01_ses-2"}
+    others = {"BraTS-SSA-00076-000", "BraTS-SSA-00081-000", "TCGA-FG-7634", "sub-ms07"}
+    for seed in range(3):
+        sides = ids(split_cases([Case(name) for name in held_out | others], "whole_volume", seed))
+        assert sides == {"training": others, "validation": held_out, "test": set()}
 
 
 def test_a_subset_under_older_ids_keeps_each_patient_s_side():

@@ -23,7 +23,7 @@ def split_cases(
     """Return the cases of each side; all of a patient's cases share one.
 
     A patient's side is, in this order: training, if a model being fine-tuned was trained on them;
-    what their manifest says; BraTS 2020's fixed side; or drawn by the seed, within their grade.
+    what their manifest says; data_manifest.json's side; or drawn by the seed, within their grade.
     """
     sides = dict(_fixed_sides(split))
     for case in cases:
@@ -65,7 +65,12 @@ def _grades(cases: Sequence[Case]) -> dict[str, str]:
 def _fixed_sides(split: str) -> dict[str, str]:
     manifest = brats_2020()
     keys = manifest["splits"][split]
-    return {entry["id"].casefold(): side for side, key in keys.items() for entry in manifest[key]}
+    others = manifest["other_patients"].get(split, {})
+    return {
+        patient.casefold(): side
+        for side, key in keys.items()
+        for patient in (*(entry["id"] for entry in manifest[key]), *others.get(side, ()))
+    }
 
 
 def _drawn_sides(

@@ -1,6 +1,6 @@
-from .api import segment as segment
-from .api import segment_cases as segment_cases
-from .api import train as train
+from .api.segmenting import segment as segment
+from .api.segmenting import segment_cases as segment_cases
+from .api.training import train as train
 from .pipeline.bundle.folders import find_bundle as find_bundle
 from .pipeline.cases.find import find_cases as find_cases
 from .pipeline.inference.model import Segmentation as Segmentation

@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 _MAX_WORKERS = 8  # each holds a case in memory
 
 
-def ahead(
+def prefetch(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Future[Result]]:
     """Yield each item's future in order, while up to `workers` later ones are under way."""

@@ -34,6 +34,7 @@ class Case:
         tuple[Path, ...], ...
     ] = ()  # each sequence's series; `images` has their first files
     notes: str = ""
+    dataset: str = ""  # its data set's name, where a run has several
 
     @property
     def patient(self) -> str:
@@ -54,6 +55,7 @@ class Case:
             "label_scheme": self.scheme and str(self.scheme),
             "dicom": [[str(path) for path in series] for series in self.dicom],
             "notes": self.notes,
+            "dataset": self.dataset,
         }
         return {key: value for key, value in item.items() if value}
 
@@ -89,7 +91,7 @@ def refuse(problems: Iterable[Problem]) -> None:
 
 
 @dataclass(frozen=True)
-class Found:
+class CaseList:
     """The usable cases, and why the others are not."""
 
     cases: list[Case]

@@ -11,7 +11,7 @@ import numpy as np
 from glioseg.pipeline.cases.case import Case, Problem
 from glioseg.pipeline.files import file_digest
 from glioseg.pipeline.progress import log
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import SCHEMES, LabelScheme, read_mask
 from glioseg.transforms.core.nifti import read_header
@@ -35,7 +35,7 @@ def check_cases(cases: Sequence[Case], voxels: bool = False) -> list[Problem]:
             findings = list(_voxel_findings(case))
         return [Problem(case.id, finding) for finding in findings]
 
-    problems = [problem for future in ahead(problems_of, cases) for problem in future.result()]
+    problems = [problem for future in prefetch(problems_of, cases) for problem in future.result()]
     return problems + list(_patients_on_both_sides(cases))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import ANY_SPLIT, Case, Found, Problem
+from glioseg.pipeline.cases.case import ANY_SPLIT, Case, CaseList, Problem
 from glioseg.pipeline.cases.names import read_name
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import parse_scheme
@@ -19,7 +19,7 @@ _SIDES = {"training": "training", "validation": "validation", "test": "test", "t
 UNLABELLED = "unlabelled"
 
 
-def read_datalist(content: Mapping[str, Any], base: Path) -> Found:
+def read_datalist(content: Mapping[str, Any], base: Path) -> CaseList:
     """Read the entries of every list; an entry that is listed again must say the same."""
     cases: dict[tuple[Path, ...], Case] = {}
     problems = []
@@ -36,7 +36,7 @@ def read_datalist(content: Mapping[str, Any], base: Path) -> Found:
             elif earlier.id != case.id:
                 problems.append(Problem(case.id, f"it has the same files as {earlier.id}."))
             cases[case.images] = replace(earlier, sides={**sides, **earlier.sides})
-    return Found(list(cases.values()), problems)
+    return CaseList(list(cases.values()), problems)
 
 
 def _lists(content: Mapping[str, Any]) -> dict[str, dict[str, str]]:
@@ -84,6 +84,7 @@ def case_from_entry(entry: Any, base: Path, order: tuple[str, ...] = ()) -> Case
         entry.get("grade") or None,
         dicom=tuple(tuple(_located(p, base) for p in series) for series in entry.get("dicom", ())),
         notes=entry.get("notes", ""),
+        dataset=str(entry.get("dataset", "")),
     )
 
 
@@ -130,7 +131,7 @@ def _sequences(
     )
 
 
-def read_nnunet(content: Mapping[str, Any], paths: Iterable[Path]) -> Found:
+def read_nnunet(content: Mapping[str, Any], paths: Iterable[Path]) -> CaseList:
     """Group `<id>_0000.nii.gz` files by the channel order that dataset.json declares."""
     order = _declared_order(content)
     channels: dict[str, dict[str, Path]] = defaultdict(dict)
@@ -149,4 +150,4 @@ def read_nnunet(content: Mapping[str, Any], paths: Iterable[Path]) -> Found:
         Case(case_id, tuple(files.values()), tuple(files), labels.get(case_id))
         for case_id, files in channels.items()
     ]
-    return Found(cases, problems)
+    return CaseList(cases, problems)

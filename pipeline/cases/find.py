@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import Case, Found, Problem, refuse
+from glioseg.pipeline.cases.case import Case, CaseList, Problem, refuse
 from glioseg.pipeline.cases.datalists import read_datalist, read_nnunet
 from glioseg.pipeline.cases.folders import group_files, walk
 from glioseg.pipeline.cases.names import scheme_of_layout
@@ -33,7 +33,7 @@ def find_cases(
     labels: str | None = None,
     scans: bool = True,
     series: str | None = None,
-) -> Found:
+) -> CaseList:
     """Find the cases in a folder, a datalist, a manifest or a CSV file.
 
     Args:
@@ -42,7 +42,7 @@ def find_cases(
         series: DICOM series by number, as in `flair=5,t1=none`, where the metadata is ambiguous.
     """
     if not data:  # MONAI's checks build a config's parts with no data, so this is not raised yet
-        return Found([], [NO_DATA])
+        return CaseList([], [NO_DATA])
     root = Path(os.path.abspath(Path(data).expanduser()))
     if not root.exists():
         raise InputError(f"{root} does not exist.")
@@ -53,7 +53,7 @@ def find_cases(
         cases += [_with_scheme(case, scheme, description) for case in found.cases]
         problems += found.problems
     studies = _dicom_studies(root, files, cases, parse_series(series or ""))
-    found = usable(Found(cases + studies.cases, problems + studies.problems), scans)
+    found = usable(CaseList(cases + studies.cases, problems + studies.problems), scans)
     if not found.cases:
         refuse(found.problems)
         raise NoCasesError(
@@ -74,7 +74,7 @@ def _files_under(root: Path) -> list[Path]:
     return [path for path in files if outputs.isdisjoint(path.parents[:2])]
 
 
-def _parts(root: Path, files: list[Path]) -> Iterator[tuple[Found, Mapping[str, Any]]]:
+def _parts(root: Path, files: list[Path]) -> Iterator[tuple[CaseList, Mapping[str, Any]]]:
     """Yield the cases under each dataset.json, with its content, and those under none."""
     if root.suffix.lower() == ".json" and root.is_file():
         content = _read_description(root)
@@ -96,23 +96,23 @@ def _parts(root: Path, files: list[Path]) -> Iterator[tuple[Found, Mapping[str, 
         content = _read_description(descriptions[folder]) if folder else {}
         found = _described(content, folder or top, paths)
         inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
-        yield Found(inside, found.problems) if inside else group_files(paths, top), content
+        yield CaseList(inside, found.problems) if inside else group_files(paths, top), content
 
 
 def _dicom_studies(
     root: Path, files: list[Path], cases: list[Case], series: Mapping[str, str]
-) -> Found:
+) -> CaseList:
     # DICOM files in the folder of a case's NIfTI scans are what those were converted from.
     converted = {path.parent for case in cases for path in case.files}
     others = (
         path for path in files if not is_nifti(path.name) and converted.isdisjoint(path.parents)
     )
     if not (dicom := [path for path in others if _is_dicom(path)]):
-        return Found([])
+        return CaseList([])
     try:
         require_extra("scanner", "it holds DICOM files")
     except InputError as error:
-        return Found([], [Problem(dicom[0].parent.name, str(error))])
+        return CaseList([], [Problem(dicom[0].parent.name, str(error))])
     from glioseg.pipeline.dicom.series import find_studies
 
     return find_studies(dicom, root, series)
@@ -130,7 +130,7 @@ def _read_description(path: Path) -> Mapping[str, Any]:
     return content if isinstance(content, Mapping) else {"training": content}
 
 
-def _described(content: Mapping[str, Any], base: Path, paths: list[Path]) -> Found:
+def _described(content: Mapping[str, Any], base: Path, paths: list[Path]) -> CaseList:
     numbered = any(path.name.lower().endswith(("_0000.nii.gz", "_0000.nii")) for path in paths)
     is_nnunet = "channel_names" in content or ("modality" in content and "splits" not in content)
     listed = read_datalist(content, base)
@@ -148,7 +148,7 @@ def _with_scheme(case: Case, given: LabelScheme | None, description: Mapping[str
     )
 
 
-def usable(found: Found, scans: bool = True) -> Found:
+def usable(found: CaseList, scans: bool = True) -> CaseList:
     """Move the cases that can't be worked on, or told apart, to the problems."""
     uses = Counter(case.id.casefold() for case in found.cases)
     problems = list(found.problems)
@@ -167,7 +167,7 @@ def usable(found: Found, scans: bool = True) -> Found:
         problems += [Problem(case.id, finding) for finding in findings]
     bad = {problem.case for problem in problems}
     cases = sorted((case for case in found.cases if case.id not in bad), key=lambda case: case.id)
-    return Found(cases, problems)
+    return CaseList(cases, problems)
 
 
 def _too_long(case_id: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from glioseg.pipeline.cases.case import Case, Found, Problem
+from glioseg.pipeline.cases.case import Case, CaseList, Problem
 from glioseg.pipeline.cases.names import LABEL, Named, read_name
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.sequences import SEQUENCES, words
@@ -40,7 +40,7 @@ def walk(root: Path) -> Iterator[Path]:
         yield from (here / name for name in sorted(names) if not name.startswith("."))
 
 
-def group_files(paths: Iterable[Path], root: Path) -> Found:
+def group_files(paths: Iterable[Path], root: Path) -> CaseList:
     by_folder: dict[Path, list[Named]] = defaultdict(list)
     problems = []
     for path in paths:
@@ -66,7 +66,7 @@ def group_files(paths: Iterable[Path], root: Path) -> Found:
             cases.append(_case(group, root, shares_name=uses[group.name.casefold()] > 1))
         except InputError as error:
             problems.append(Problem(group.name, str(error)))
-    return Found(cases, problems)
+    return CaseList(cases, problems)
 
 
 def _groups_in(folder: Path, files: list[Named]) -> list[_Group]:

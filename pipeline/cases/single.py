@@ -6,7 +6,7 @@ from typing import Any
 
 import nibabel as nib
 
-from glioseg.pipeline.cases.case import Case, Found, refuse
+from glioseg.pipeline.cases.case import Case, CaseList, refuse
 from glioseg.pipeline.cases.datalists import case_from_entry
 from glioseg.pipeline.cases.find import usable
 from glioseg.pipeline.cases.names import scheme_of_layout
@@ -19,7 +19,7 @@ def single_case(labels: str | None = None, name: str | None = None, **scans: Sou
     """Return the case of these files, by sequence. Their names give its id, unless `name` does."""
     case = case_from_entry({"id": name} | {key: str(path) for key, path in scans.items()}, Path())
     case = replace(case, scheme=parse_scheme(labels) if labels else scheme_of_layout(case.id))
-    refuse(usable(Found([case])).problems)
+    refuse(usable(CaseList([case])).problems)
     return case
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from glioseg.pipeline.cases.case import ANY_SPLIT, Case, Found, Problem
+from glioseg.pipeline.cases.case import ANY_SPLIT, Case, CaseList, Problem
 from glioseg.pipeline.cases.datalists import case_from_entry
 from glioseg.pipeline.cases.names import role_in
 from glioseg.transforms.core.errors import InputError
@@ -24,7 +24,7 @@ _BLANKS = ("", "na", "n/a", "none", "null", "nan", "-", "#n/a")
 _HEADER_WITHIN_ROWS = 20
 
 
-def read_table(path: Path) -> Found:
+def read_table(path: Path) -> CaseList:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -42,7 +42,7 @@ def read_table(path: Path) -> Found:
             cases.append(_case(entry, path.parent))
         except InputError as error:
             problems.append(Problem(f"{path.name} line {line}", str(error)))
-    return Found(cases, problems)
+    return CaseList(cases, problems)
 
 
 def _split_at_header(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pydicom
 from pydicom.errors import InvalidDicomError
 
-from glioseg.pipeline.cases.case import Case, Found, Problem
+from glioseg.pipeline.cases.case import Case, CaseList, Problem
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.sequences import SEQUENCES, TITLES, sequence_in, words
 
@@ -37,7 +37,7 @@ class Series:
 
 
 @pydicom.config.disable_value_validation()  # its warnings would quote the patient's fields
-def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> Found:
+def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> CaseList:
     """Make a case of each MR study, named for its folder. `chosen` maps sequences to numbers."""
     studies: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     headers: dict[str, pydicom.Dataset] = {}
@@ -60,7 +60,7 @@ def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -
             cases.append(_case(name, series, chosen))
         except InputError as error:
             problems.append(Problem(name, str(error)))
-    return Found(cases, problems)
+    return CaseList(cases, problems)
 
 
 def _described(files: Sequence[Path], header: pydicom.Dataset) -> Series:

@@ -14,7 +14,7 @@ from monai.transforms import apply_transform
 
 from glioseg import __version__
 from glioseg.pipeline.bundle.folders import require_outside_bundles
-from glioseg.pipeline.cases.case import Found, Problem, item_digest, refuse
+from glioseg.pipeline.cases.case import CaseList, Problem, item_digest, refuse
 from glioseg.pipeline.cases.datalists import case_from_entry
 from glioseg.pipeline.cases.find import usable
 from glioseg.pipeline.compute import gathered, own_share, rank, wait_for_all
@@ -23,7 +23,7 @@ from glioseg.pipeline.inference.model import Model
 from glioseg.pipeline.inference.outputs import Item, MaskFolder
 from glioseg.pipeline.inference.products import encode_products
 from glioseg.pipeline.progress import log, progress
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError, unwrapped
 
 # A case's item and content digest, with its preprocessed data unless it is done already.
@@ -73,7 +73,7 @@ class Segmenter(SupervisedEvaluator):
             refuse(self.problems)
         self.network = self.model.network
         # Items may come from a user's own `dataset::data`, so they are checked here too.
-        found = usable(Found([case_from_entry(item, Path()) for item in self.dataset.data]))
+        found = usable(CaseList([case_from_entry(item, Path()) for item in self.dataset.data]))
         items = own_share([case.item() for case in found.cases])
         with ExitStack() as stack:
             if rank() == 0:
@@ -93,7 +93,7 @@ class Segmenter(SupervisedEvaluator):
     def _segment_all(self, items: Sequence[Item], global_epoch: int) -> None:
         # A GPU needs several readers to feed it; on a CPU they would only take the network's cores.
         readers = 1 if self.model.device.type == "cpu" else None
-        self.data_loader = zip(items, ahead(self._prepare, items, readers), strict=True)
+        self.data_loader = zip(items, prefetch(self._prepare, items, readers), strict=True)
         self.state.epoch_length = len(items)
         bar = progress(None, len(items), "Segmenting", unit="case")
         with bar, self.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update()):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glioseg.pipeline.bundle.settings import absolute
-from glioseg.pipeline.cases.case import Case, Found, Problem, refuse
+from glioseg.pipeline.cases.case import Case, CaseList, Problem, refuse
 from glioseg.pipeline.cases.checks import require_scheme
 from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.reports.pictures import case_picture
@@ -20,7 +20,7 @@ from glioseg.pipeline.scoring.predictions import Predictions
 from glioseg.pipeline.scoring.scores import MISS, Scores, score_masks
 from glioseg.pipeline.scoring.summary import differences, summarise
 from glioseg.pipeline.scoring.truth import find_truth
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import SchemeError, read_mask
@@ -67,7 +67,7 @@ def evaluate(
 
 def score_folders(
     roots: Sequence[Path],
-    truth: Found,
+    truth: CaseList,
     folder: Path | None,
     labels: str | None = None,
     report: bool = True,
@@ -98,7 +98,7 @@ def score_folders(
     return evaluation
 
 
-def _scorable(truth: Found) -> list[Case]:
+def _scorable(truth: CaseList) -> list[Case]:
     cases = [case for case in truth.cases if case.label]
     if not cases:
         refuse(truth.problems)
@@ -113,7 +113,7 @@ def _scorable(truth: Found) -> list[Case]:
 
 def _score_all(predictions: Predictions, cases: Sequence[Case], pictures: bool) -> _Scored:
     scored = _Scored()
-    futures = ahead(lambda case: _score_case(predictions, case, pictures), cases)
+    futures = prefetch(lambda case: _score_case(predictions, case, pictures), cases)
     for case, future in zip(
         cases, progress(futures, len(cases), "Scoring", unit="case"), strict=True
     ):

@@ -10,7 +10,7 @@ from monai.data import Dataset
 from glioseg.pipeline.cases.case import Problem, refuse
 from glioseg.pipeline.compute import fits_on, own_share, rank, world_size
 from glioseg.pipeline.progress import progress
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError, unwrapped
 from glioseg.transforms.tensors import plain
 
@@ -25,7 +25,7 @@ def prepare_all(
 ) -> Iterator[Result]:
     """Do the work for each case in threads, and at the end refuse all the bad ones together."""
     problems = []
-    futures = progress(ahead(work, indices), len(indices), "Reading cases", leave=False, delay=1)
+    futures = progress(prefetch(work, indices), len(indices), "Reading cases", leave=False, delay=1)
     for index, future in zip(indices, futures, strict=True):
         try:
             with unwrapped():

@@ -16,7 +16,7 @@ from glioseg import __version__
 from glioseg.pipeline.cases.case import item_digest
 from glioseg.pipeline.compute import fits_on, own_share, wait_for_all, world_size
 from glioseg.pipeline.files import digest, write_bytes
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.pipeline.training.batches import Batch, prepare_all, read_sample
 from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS
 
@@ -81,7 +81,7 @@ class CachedVolumes:
         """Make a batch from each plan; in threads, where a GPU would wait for the disk."""
         if self._resident or self.device.type == "cpu":
             return map(batch, plans)
-        return (future.result() for future in ahead(batch, plans))
+        return (future.result() for future in prefetch(batch, plans))
 
 
 def regions_of(depths: torch.Tensor) -> torch.Tensor:

@@ -5,7 +5,7 @@ from pathlib import Path
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.folders import read_provenance, require_outside_bundles
 from glioseg.pipeline.bundle.jobs import run_job
-from glioseg.pipeline.cases.case import Case, Found
+from glioseg.pipeline.cases.case import Case, CaseList
 from glioseg.pipeline.compute import rank
 from glioseg.pipeline.files import write_record
 from glioseg.pipeline.progress import log
@@ -29,7 +29,7 @@ def cases_to_evaluate(cohort: Cohort, side: str, bundle_root: str) -> list[Case]
 
 def evaluate_model(config: Config) -> Evaluation | None:
     """Write masks/ and their scores, and in metrics.json the figures that training reports."""
-    folder, cases = Path(config["output_dir"]).absolute(), Found(config["cases"])
+    folder, cases = Path(config["output_dir"]).absolute(), CaseList(config["cases"])
     require_outside_bundles(folder)
     settings = {key: config[key] for key in _SHARED if key in config.raw}
     settings |= {"output_dir": folder / "masks", "cases": cases, "report": False}

@@ -8,7 +8,7 @@ from glioseg.pipeline.bundle.folders import PROVENANCE, SHIPPED, read_provenance
 from glioseg.pipeline.cases.case import item_digest
 from glioseg.pipeline.cases.manifest import datalist
 from glioseg.pipeline.files import digest, read_json, write_bytes, write_json, write_record
-from glioseg.pipeline.threads import ahead
+from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 
 # What a model is: inference must take these from training, with all that they refer to.
@@ -43,7 +43,9 @@ def fingerprint(config: Config) -> dict[str, str]:
     parts = {key: value for key, value in config.raw.items() if key not in _CIRCUMSTANCES}
     for side in ("train", "validate"):
         items = config[f"{side}::dataset"].data
-        parts[f"the cases to {side} on"] = [future.result() for future in ahead(item_digest, items)]
+        parts[f"the cases to {side} on"] = [
+            future.result() for future in prefetch(item_digest, items)
+        ]
     return {key: digest(value)[:16] for key, value in parts.items()}
 
 

@@ -1,4 +1,4 @@
-"""Training and segmenting from Python. Each function runs a bundle's own configs."""
+"""Segmenting from Python."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from typing import Any
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.folders import WEIGHTS, find_bundle
 from glioseg.pipeline.bundle.jobs import run_job
-from glioseg.pipeline.cases.case import Found
+from glioseg.pipeline.cases.case import CaseList
 from glioseg.pipeline.cases.single import single_item
 from glioseg.pipeline.inference.model import Segmentation
 from glioseg.transforms.core.errors import unwrapped
@@ -52,7 +52,7 @@ def _inference_config(root: Path, settings: str, stamps: tuple[int, ...]) -> Con
 
 
 def segment_cases(
-    data: _Path | Found,
+    data: _Path | CaseList,
     output_dir: _Path,
     *,
     model: _Path | None = None,
@@ -64,30 +64,7 @@ def segment_cases(
     If any case fails, an InputError names it once the others are written.
     """
     settings |= {
-        "cases" if isinstance(data, Found) else "dataset_dir": data,
+        "cases" if isinstance(data, CaseList) else "dataset_dir": data,
         "output_dir": output_dir,
     }
     run_job(Config.read(find_bundle(model), "inference", settings, overlays))
-
-
-def train(
-    data: _Path,
-    output_dir: _Path,
-    *,
-    bundle: _Path | None = None,
-    start_from: _Path | None = None,
-    overlays: Sequence[_Path] = (),
-    **settings: Any,
-) -> Path:
-    """Train a model into `output_dir`, or resume the same run there, and return that folder.
-
-    Args:
-        bundle: whose recipe to follow: a shipped bundle's name, or a run's folder.
-        start_from: a model to fine-tune. Its recipe is the default one.
-        overlays: config files to lay over train.json.
-        settings: those of train.json, such as `epochs` or `minutes`.
-    """
-    settings |= {"dataset_dir": data, "output_dir": output_dir}
-    if start_from:
-        settings["init_from"] = find_bundle(start_from)
-    return run_job(Config.read(find_bundle(bundle or start_from), "train", settings, overlays))

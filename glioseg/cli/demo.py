@@ -1,0 +1,32 @@
+"""The command `glioseg demo`."""
+
+from argparse import ArgumentParser, Namespace
+
+import glioseg
+from glioseg.cli.options import (
+    add_output,
+)
+
+
+def define(parser: ArgumentParser) -> None:
+    """Make brain phantoms, then train briefly, segment, score and report."""
+    add_output(parser, "the folder for all of it")
+
+
+def run(args: Namespace) -> None:
+    from glioseg.pipeline.cases.case import CaseList, refuse
+    from glioseg.pipeline.phantoms import write_phantoms
+    from glioseg.pipeline.process import keep_freed_memory
+    from glioseg.pipeline.scoring.evaluate import score_folders
+
+    keep_freed_memory()
+    out = args.output.absolute()
+    data = write_phantoms(out / "phantoms", 10)
+    run = glioseg.train(
+        data, out / "run", epochs=4, steps_per_epoch=40, val_interval=1, patch_size=64
+    )
+    cases = glioseg.find_cases(run / "split.json").cases
+    held_out = CaseList([case for case in cases if "training" not in case.sides.values()])
+    glioseg.segment_cases(held_out, out / "masks", model=run)
+    refuse(score_folders([out / "masks"], held_out, out).problems)
+    print(f"Open {out / 'report.html'}. Scores on phantoms say nothing of accuracy on real scans.")

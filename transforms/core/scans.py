@@ -15,12 +15,26 @@ MIN_SHARED_BRAIN = 0.7
 
 @dataclass(frozen=True, eq=False)
 class Scans:
-    """(X, Y, Z) volumes by sequence, each with a background of zero, the reference first."""
+    """A case's scans, and what was found out about them.
+
+    Attributes:
+        volumes: (X, Y, Z) by sequence, each with a background of zero, the reference first.
+        header: that of the tumour's mask: the reference's, widened if other scans cover more.
+        notes: what was done to the scans, in whole sentences.
+        review: where skulls were stripped, the aligned heads, faces and all, and their `brain`.
+        warnings: reasons to distrust the mask, in whole sentences.
+        motions: for each sequence that was moved, the 4x4 map from a point of these volumes to
+            the same anatomy in its own file, in RAS millimetres.
+        headers: each sequence's, as the user's file has it.
+    """
 
     volumes: dict[str, Volume]
-    header: Header  # of the reference, as the user's file has it
+    header: Header
     notes: list[str] = field(default_factory=list)
-    review: dict[str, Volume] = field(default_factory=dict)  # aligned heads, and their `brain`
+    review: dict[str, Volume] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    motions: dict[str, np.ndarray] = field(default_factory=dict)
+    headers: dict[str, Header] = field(default_factory=dict)
 
     @property
     def reference(self) -> Volume:
@@ -33,12 +47,19 @@ class Scans:
         boxes = [grid.box_around(volume.grid) for volume in filled]
         return grid.cropped(hull(*boxes)) if boxes else grid
 
+    def brain(self) -> Volume:
+        """Return where any sequence has signal, as (X, Y, Z) bool on `foreground_grid`."""
+        grid = self.foreground_grid()
+        volumes = [self.review["brain"]] if self.review else self.volumes.values()
+        signals = [volume.on(grid, order=0) != 0 for volume in volumes]
+        return Volume(np.logical_or.reduce(signals), grid.affine)
+
 
 def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence[str]) -> Scans:
     """Read the wanted sequences from one file each, or from one file that stacks all `names`."""
     stacked = read_volume(sources[0]) if len(sources) == 1 else None
     volumes: dict[str, Volume] = {}
-    headers = []
+    headers = {}
     for name in (name for name in REFERENCE_ORDER if name in wanted and name in names):
         source = sources[0 if stacked else names.index(name)]
         volume, header = stacked or read_volume(source)
@@ -52,8 +73,8 @@ def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence
                     f"its {TITLES[name]} is the same scan as its {TITLES[other]}. Leave one out."
                 )
         volumes[name] = Volume(voxels, volume.affine)
-        headers.append(header)
-    return Scans(volumes, headers[0])
+        headers[name] = header
+    return Scans(volumes, next(iter(headers.values())), headers=headers)
 
 
 def require_sequences(names: Sequence[str], wanted: Sequence[str], allow_missing: bool) -> None:
@@ -66,8 +87,8 @@ def require_sequences(names: Sequence[str], wanted: Sequence[str], allow_missing
 
 
 def require_mask_on_a_scan(mask: Source, grid: Grid, sources: Sequence[Source]) -> None:
-    """Refuse a mask drawn on none of its case's grids: its header is most likely wrong."""
-    if not any(read_header(source).grid.same_voxels(grid) for source in sources):
+    """Refuse a mask on none of its case's grids, whole or cropped: its header is likely wrong."""
+    if not any(read_header(source).grid.holds(grid) for source in sources):
         raise InputError(
             f"the mask {source_name(mask)} has {grid}, but the scan has "
             f"{read_header(sources[0]).grid}. Save the mask on the grid of one of the scans."

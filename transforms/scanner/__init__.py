@@ -1,5 +1,11 @@
-"""Bringing scans from the scanner to BraTS's form. The heavy steps need the `scanner` extra."""
+"""Judging scans by their voxels, and bringing them from the scanner to BraTS's form.
 
-from .prepare import PrepareScans, refuse_skull
+The checks need no torch. Aligning scans and stripping skulls need the `scanner` extra.
+"""
 
-__all__ = ["PrepareScans", "refuse_skull"]
+from .coverage import mask_warnings
+from .prepare import PrepareScans, brain_of, has_skull, refuse_skull
+
+CHECKS = ("sequence", "size", "coverage", "alignment", "background")
+
+__all__ = ["CHECKS", "PrepareScans", "brain_of", "has_skull", "mask_warnings", "refuse_skull"]

@@ -1,5 +1,6 @@
 """Deciding what a case's scans need, and doing it with one resampling."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,7 @@ class PrepareScans:
 
     skull: str = "auto"
     align: str = "auto"
+    overrule: Collection[str] = ()
 
     def __call__(self, scans: Scans) -> Scans:
         scans = replace(scans, volumes={k: without_noise(v) for k, v in scans.volumes.items()})
@@ -55,7 +57,7 @@ class PrepareScans:
         return shared_brain(scans.reference, scans.volumes[name]) < _ALIGNED
 
 
-def refuse_skull(scans: Scans, skull: str = "auto") -> Scans:
+def refuse_skull(scans: Scans, skull: str = "auto", overrule: Collection[str] = ()) -> Scans:
     """The `prepare` step of a bundle that can't strip skulls itself."""
     for name, scan in scans.volumes.items():
         if _has_skull(name, without_noise(scan), skull):
@@ -123,3 +125,17 @@ def _resampled(scans: Scans, heads: list[str]) -> Scans:
     return Scans(
         stripped, scans.header, notes, review=volumes | {"brain": Volume(brain, grid.affine)}
     )
+
+
+def has_skull(scan: Volume) -> bool:
+    """Tell whether an (X, Y, Z) scan may have its skull on."""
+    return skull_verdict(without_noise(scan)) != "stripped"
+
+
+def brain_of(heads: dict[str, Volume]) -> Volume:
+    """Return the brain of a case's (X, Y, Z) heads, as bool on a grid of 1 mm."""
+    from glioseg.transforms.scanner.extraction import EXTRACTION_ORDER, brain_mask
+
+    head = next(heads[name] for name in EXTRACTION_ORDER if name in heads)
+    grid = head.grid.canonical().isotropic(1)
+    return Volume(brain_mask(Volume(head.on(grid), grid.affine)), grid.affine)

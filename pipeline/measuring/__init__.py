@@ -1,0 +1,1 @@
+"""From masks to a researcher's tables: volumes, lesions, and the change between visits."""

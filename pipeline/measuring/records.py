@@ -1,0 +1,110 @@
+"""What is known of each case in a folder of masks, as `.cases/<case>.json` stores it."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from glioseg.pipeline.cases.patients import patient_of
+from glioseg.pipeline.files import RECORDS, require_known_format, write_record
+
+# Release 0.1.0 listed the kinds of file that it wrote, and hashed only the mask.
+_EARLY_NAMES = {
+    "mask": "{}.nii.gz",
+    "probabilities": "probabilities/{}.nii.gz",
+    "seg": "{}.seg.dcm",
+}
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    """One case: where its mask came from, and what was measured in it.
+
+    Attributes:
+        item: the case as the loader takes it, which says where its scans are.
+        content: a digest of those scans.
+        recipe: a digest of the weights, and of every setting that changes a mask.
+        version: that of the glioseg which segmented it; empty for another tool's mask.
+        written: the SHA-256 of each file that was written for it, by its path in the folder.
+        replaced: the same, for the files that those took the place of. After a kill, some of
+            them are still there.
+        stamp: identifies the voxels of the model's own mask.
+        brain: as `Brain` holds it; None without scans.
+        measures: as `measure_mask` returns them.
+        measured: the SHA-256 of the file that was measured.
+        edited: whether that file differs from the model's mask; None for another tool's.
+    """
+
+    case: str
+    item: dict[str, Any]
+    label_scheme: str
+    content: str = ""
+    recipe: str = ""
+    version: str = ""
+    written: dict[str, str] = field(default_factory=dict)
+    replaced: dict[str, str] = field(default_factory=dict)
+    stamp: str = ""
+    sequences: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubt: float | None = None
+    region_doubt: dict[str, float] = field(default_factory=dict)
+    dropped: list[dict[str, Any]] | None = None
+    brain: dict[str, Any] | None = None
+    measures: dict[str, Any] = field(default_factory=dict)
+    measured: str = ""
+    edited: bool | None = None
+
+    @property
+    def patient(self) -> str:
+        return self.item.get("patient") or patient_of(self.case)
+
+    @property
+    def visit(self) -> str:
+        return self.item.get("visit", "")
+
+    def write(self, folder: Path) -> None:
+        write_record(record_path(folder, self.case), asdict(self))
+
+
+def mask_name(case: str) -> str:
+    return f"{case}.nii.gz"
+
+
+def record_path(folder: Path, case: str) -> Path:
+    return folder / RECORDS / f"{case}.json"
+
+
+def read_records(folder: Path) -> tuple[dict[str, CaseRecord], list[Path]]:
+    """Return a folder's records by case, and the record files that are damaged."""
+    records, damaged = {}, []
+    for path in sorted((folder / RECORDS).glob("[!.]*.json")):
+        if record := read_record(path):
+            records[record.case] = record
+        else:
+            damaged.append(path)
+    return records, damaged
+
+
+def read_record(path: Path) -> CaseRecord | None:
+    """Return None for a file that is absent or damaged. One of a later format is an InputError."""
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+    require_known_format(stored, path)
+    try:
+        stored = _upgraded(stored) if "inputs" in stored else stored
+        return CaseRecord(**{each.name: stored[each.name] for each in fields(CaseRecord)})
+    except (KeyError, TypeError):
+        return None
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Give a record of release 0.1.0 today's fields. Its mask is measured when next needed."""
+    case = stored["case"]
+    written = {_EARLY_NAMES[kind].format(case): "" for kind in stored.get("files", ())}
+    if written:
+        written[mask_name(case)] = stored["mask_sha256"]
+    item = {"case": case, "image": stored["inputs"]}
+    return asdict(CaseRecord(case, item, "", version="0.1.0", written=written)) | stored

@@ -1,12 +1,14 @@
-"""Writing files so that none is ever half there, and reading back the stored formats."""
+"""Claiming a folder, writing files so that none is ever half there, and reading them back."""
 
 import csv
 import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.resources import files
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,10 +17,18 @@ from filelock import FileLock, Timeout
 
 from glioseg.transforms.core.errors import InputError
 
-FORMAT_VERSION = 1  # of manifests, run folders, checkpoints and output folders
+FORMAT_VERSION = 2  # of manifests, run folders, checkpoints and output folders
 RECORDS = ".cases"  # in a folder of masks: what each one was made from
 LOCK_NAME = ".lock"
+SHIPPED = Path(str(files("glioseg.bundles"))).resolve()
 _PARTIAL = ".partial"
+_HEADER_WITHIN_LINES = 20
+_MAX_HEADER_CHARACTERS = 100_000
+
+
+def absolute_path(path: str | os.PathLike[str]) -> Path:
+    """Return a user's path from the root, with `~` expanded and links left as they are."""
+    return Path(os.path.abspath(Path(path).expanduser()))
 
 
 def write_bytes(path: Path, content: bytes | memoryview | Iterator[bytes]) -> None:
@@ -55,6 +65,45 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[s
     write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
 
 
+def read_csv(path: Path, is_title: Callable[[str], object]) -> list[tuple[int, list[str]]]:
+    """Read a table as spreadsheets save it: with any usual delimiter, and titles above it.
+
+    Args:
+        is_title: tells whether a cell is one of the column titles that the caller expects.
+
+    Returns:
+        The line number and the cells of each row, from the row with most such titles on; or
+        nothing, if no row has one.
+    """
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    top = text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
+
+    def titles(choice: tuple[int, str]) -> int:
+        line, delimiter = top[choice[0]][:_MAX_HEADER_CHARACTERS], choice[1]
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return sum(bool(is_title(cell.strip())) for cell in cells)
+
+    above, delimiter = header = max(product(range(len(top)), ",;\t|"), key=titles)
+    if not titles(header):
+        return []
+    lines = islice(io.StringIO(text), above, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], above + 1
+    try:
+        for cells in reader:
+            # A cell may span lines, but then its quotes come in pairs.
+            if reader.line_num + above > line and text.count('"') % 2:
+                raise csv.Error
+            rows.append((line, [cell.strip() for cell in cells]))
+            line = above + reader.line_num + 1
+    except csv.Error:
+        raise InputError(f'{path} line {line} opens a quote (") and never closes it.') from None
+    return rows
+
+
 def _as_text(value: Any) -> Any:
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula else value
@@ -71,10 +120,11 @@ def read_json(path: Path) -> Any:
 
 
 def require_known_format(content: Mapping[str, Any], path: Path) -> None:
-    if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    """Refuse what a later release stored. Each format's own reader migrates older versions."""
+    if content.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format version {content['format_version']}, and this glioseg reads "
-            f"version {FORMAT_VERSION}. Upgrade glioseg."
+            f"versions up to {FORMAT_VERSION}. Upgrade glioseg."
         )
 
 
@@ -86,6 +136,45 @@ def digest(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def claimed(
+    folder: Path,
+    record: str | Path,
+    writes: Iterable[str],
+    conflict: Callable[[dict[str, Any]], str | None] | None = None,
+) -> Iterator[dict[str, Any] | None]:
+    """Be the only writer of an output folder in which no one's work would be replaced.
+
+    Args:
+        folder: is created if need be, and locked until the block ends.
+        record: the JSON file, or the sub-folder, that this kind of job leaves in its folder.
+        writes: glob patterns of what the job writes. In a folder without the record, a match is
+            someone else's work.
+        conflict: is given an earlier record, and says what the folder holds if that is another
+            job's, as in "a different run". It returns None if this job may go on there.
+
+    Yields:
+        The earlier record (empty if it is a sub-folder), or None for a new folder.
+    """
+    if folder.resolve().is_relative_to(SHIPPED):
+        raise InputError(f"{folder} lies among the shipped bundles. Choose another output folder.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Choose a folder for the output.")
+    with locked(folder):
+        if (path := folder / record).exists():
+            earlier = {} if path.is_dir() else read_json(path)
+            if not isinstance(earlier, dict):
+                raise InputError(f"{folder} already holds {record}. Choose another folder.")
+            if conflict and (held := conflict(earlier)):
+                raise InputError(f"{folder} holds {held}. Choose another folder.")
+            yield earlier
+        elif taken := sorted(path for pattern in writes for path in folder.glob(pattern)):
+            name = taken[0].relative_to(folder)
+            raise InputError(f"{folder} already holds {name}. Choose another folder.")
+        else:
+            yield None
 
 
 @contextmanager

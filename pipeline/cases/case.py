@@ -1,12 +1,13 @@
 """A case, and the cases that were found together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from glioseg.pipeline.cases.patients import patient_of
+from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import digest, file_digest
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import LabelScheme
@@ -20,6 +21,7 @@ class Case:
 
     `images` has a file for each name in `sequences`, or one file that stacks them all. `scheme`
     is None where nothing declares it. `sides` holds the sides that a manifest gave, by split.
+    `notes` and `warnings` hold a sentence a line, on how its files were chosen and what it lacks.
     """
 
     id: str
@@ -30,15 +32,20 @@ class Case:
     declared_patient: str | None = None
     grade: str | None = None
     sides: Mapping[str, str] = field(default_factory=dict)
-    dicom: tuple[
-        tuple[Path, ...], ...
-    ] = ()  # each sequence's series; `images` has their first files
+    dicom: tuple[tuple[Path, ...], ...] = ()  # the series whose first files `images` has
     notes: str = ""
     dataset: str = ""  # its data set's name, where a run has several
+    declared_visit: str | None = None
+    warnings: str = ""
 
     @property
     def patient(self) -> str:
         return patient_of(self.declared_patient or self.id)
+
+    @property
+    def visit(self) -> str:
+        """Return the visit as the user names it, such as `week-013`; empty if nothing does."""
+        return self.declared_visit or split_visit(self.id)[1]
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -49,12 +56,14 @@ class Case:
         item = {
             "case": self.id,
             "patient": self.patient,
+            "visit": self.visit,
             "image": [str(path) for path in self.images],
             "sequences": list(self.sequences),
             "label": self.label and str(self.label),
             "label_scheme": self.scheme and str(self.scheme),
             "dicom": [[str(path) for path in series] for series in self.dicom],
             "notes": self.notes,
+            "warnings": self.warnings,
             "dataset": self.dataset,
         }
         return {key: value for key, value in item.items() if value}
@@ -90,12 +99,50 @@ def refuse(problems: Iterable[Problem]) -> None:
         raise InputError("\n".join(lines))
 
 
+class PassedOver(NamedTuple):
+    """An image file, or a DICOM series' folder, that no case uses."""
+
+    path: str
+    reason: str  # a whole sentence; files that share one are counted together
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
 @dataclass(frozen=True)
 class CaseList:
-    """The usable cases, and why the others are not."""
+    """The usable cases, why the others are not, and the image files that no case uses."""
 
     cases: list[Case]
     problems: list[Problem] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+
+    def __add__(self, other: "CaseList") -> "CaseList":
+        return CaseList(
+            self.cases + other.cases,
+            self.problems + other.problems,
+            self.passed_over + other.passed_over,
+        )
 
     def items(self) -> list[dict[str, Any]]:
+        """Return each case as the dictionary that `LoadImageSequencesd` takes."""
         return [case.item() for case in self.cases]
+
+    def summary(self, most_reasons: int = 8) -> str:
+        """Return a few lines on the files passed over, by reason; empty if there are none."""
+        if not self.passed_over:
+            return ""
+        names = defaultdict(list)
+        for path, reason in self.passed_over:
+            names[reason].append("/".join(Path(path).parts[-2:]))
+        commonest = sorted(names, key=lambda reason: -len(names[reason]))
+        lines = [f"  {some(names[reason], 2)}: {reason}" for reason in commonest[:most_reasons]]
+        if rest := sum(len(names[reason]) for reason in commonest[most_reasons:]):
+            lines.append(f"  and {rest} more, for other reasons.")
+        title = f"Image files passed over: {len(self.passed_over)} (`glioseg manifest` lists all)"
+        return "\n".join([title, *lines])
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    """Return the first few names, and how many more there are."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if names[shown:] else "")

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ class NoCasesError(InputError):
 
 
 def find_cases(
-    data: str | Path | None,
+    data: str | Path | Sequence[str | Path] | None,
     labels: str | None = None,
     scans: bool = True,
     series: str | None = None,
@@ -43,6 +43,15 @@ def find_cases(
     """
     if not data:  # MONAI's checks build a config's parts with no data, so this is not raised yet
         return CaseList([], [NO_DATA])
+    if not isinstance(data, str | Path):
+        found = CaseList([])
+        for each in data:
+            part = find_cases(each, labels, scans, series)
+            name = Path(each).stem if len(data) > 1 else ""
+            found += replace(
+                part, cases=[replace(c, dataset=c.dataset or name) for c in part.cases]
+            )
+        return usable(found, scans)
     root = Path(os.path.abspath(Path(data).expanduser()))
     if not root.exists():
         raise InputError(f"{root} does not exist.")
@@ -53,7 +62,7 @@ def find_cases(
         cases += [_with_scheme(case, scheme, description) for case in found.cases]
         problems += found.problems
     studies = _dicom_studies(root, files, cases, parse_series(series or ""))
-    found = usable(CaseList(cases + studies.cases, problems + studies.problems), scans)
+    found = usable(CaseList(cases, problems) + studies, scans)
     if not found.cases:
         refuse(found.problems)
         raise NoCasesError(
@@ -167,7 +176,7 @@ def usable(found: CaseList, scans: bool = True) -> CaseList:
         problems += [Problem(case.id, finding) for finding in findings]
     bad = {problem.case for problem in problems}
     cases = sorted((case for case in found.cases if case.id not in bad), key=lambda case: case.id)
-    return CaseList(cases, problems)
+    return CaseList(cases, problems, found.passed_over)
 
 
 def _too_long(case_id: str) -> bool:

@@ -1,15 +1,14 @@
-"""Who a case belongs to, across visits and across the editions of BraTS."""
+"""Who a case belongs to, across visits, data sets and the editions of BraTS."""
 
-import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import read_json
-
-_VISIT = re.compile(r"(BraTS-[A-Z]+-\d{5})-\d{3}|(sub-[^_]+)_ses-.+", re.IGNORECASE)
 
 
 @cache
@@ -28,11 +27,20 @@ def _ids_by_alias() -> dict[str, str]:
 
 def patient_of(name: str) -> str:
     """Return a BraTS 2020 patient's id in that edition, or else the name without its visit."""
-    name = unicodedata.normalize("NFC", name)  # macOS spells accents in file names otherwise
-    if visit := _VISIT.fullmatch(name):
-        name = visit[1] or visit[2]
+    name, _ = split_visit(unicodedata.normalize("NFC", name))  # macOS spells accents otherwise
     return _ids_by_alias().get(name.lower(), name)
 
 
+def patient_key(name: str) -> str:
+    """Return what two ids of patients or cases share if they are known to be one patient's."""
+    return patient_of(name).casefold()
+
+
+def patient_keys(names: Iterable[str]) -> set[str]:
+    """Return `patient_key` of each name, as of the patients that a model was trained on."""
+    return {patient_key(name) for name in names}
+
+
 def known_grade(patient: str) -> str | None:
+    """Return HGG or LGG for a patient of BraTS 2020."""
     return brats_2020()["patients"].get(patient, {}).get("grade")

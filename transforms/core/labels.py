@@ -17,6 +17,7 @@ from glioseg.transforms.core.nifti import Source, read_volume, source_name
 
 REGION_DEPTHS = {"WT": 1, "TC": 2, "ET": 3}
 NETWORK_REGIONS = ("TC", "WT", "ET")  # the channel order of the MONAI zoo's BraTS bundle
+UNKNOWN = 2  # in a region's channel, where the mask doesn't say whether a voxel belongs to it
 _ROUNDING = 0.02
 
 

@@ -19,6 +19,18 @@ from glioseg.transforms.core.geometry import Grid, Volume
 
 Source: TypeAlias = str | PathLike[str] | nib.Nifti1Image
 
+SUFFIXES = (
+    ".nii.gz",
+    ".nii",
+    ".seg.nrrd",
+    ".nrrd",
+    ".nhdr",
+    ".mha",
+    ".mhd",
+    ".mgz",
+    ".mgh",
+    ".hdr",
+)
 MAX_VOXELS = 2**30  # eight times 512x512x512
 MAX_EXTRA_BYTES = 2**26  # header extensions, or padding after the voxels
 MAX_EXTENT_MM = 1000
@@ -41,9 +53,15 @@ def is_nifti(name: str) -> bool:
     return name.lower().endswith((".nii", ".nii.gz"))
 
 
+def is_image(name: str) -> bool:
+    """Tell whether a file's name ends as those of a format that `read_volume` takes."""
+    return name.lower().endswith(SUFFIXES)
+
+
 def stem(path: Path) -> str:
-    """Return a NIfTI file's name without `.nii` or `.nii.gz`."""
-    return path.name[: path.name.lower().rfind(".nii")] if is_nifti(path.name) else path.name
+    """Return an image file's name without the ending that gives its format."""
+    name = path.name.lower()
+    return path.name[: -len(next((end for end in SUFFIXES if name.endswith(end)), "")) or None]
 
 
 def source_name(source: Source) -> str:

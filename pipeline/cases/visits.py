@@ -1,0 +1,143 @@
+"""Telling the name of a visit from that of a patient, and putting visits in order."""
+
+import calendar
+import re
+from collections.abc import Callable, Iterable
+from datetime import date
+
+from glioseg.transforms.core.errors import InputError
+
+_MONTHS = {name.lower(): n for n, name in enumerate(calendar.month_abbr) if name}
+_MONTH = (
+    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_GAP = r"[-_. ]"
+_YEAR = r"(?:19|20|21)\d\d"
+_YEAR_FIRST = rf"(?<!\d)({_YEAR}){_GAP}?(0[1-9]|1[0-2]){_GAP}?(0[1-9]|[12]\d|3[01])"
+_YEAR_LAST = rf"(?<!\d)([0-3]?\d)[-_./]([0-3]?\d)[-_./]({_YEAR})(?!\d)"
+_SPELLED_DATE = rf"(?<![a-z])(?:([0-3]?\d){_GAP}?)?({_MONTH}){_GAP}?({_YEAR})(?!\d)"
+_DAYS = {"d(?:ays?)?": 1, "w(?:eeks?|ks?)?": 7, "m(?:onths?|os?)?": 30.44, "y(?:ears?|rs?)?": 365}
+# Stages of care, earliest first. Numbered visits come after all but the last.
+_STAGES = (
+    rf"screening|base{_GAP}?line|bl|initial|first|diagnosis|before|primary"
+    rf"|pre{_GAP}?(?:op(?:erative)?|surgery|treatment|tx)|pre$",
+    rf"intra{_GAP}?op(?:erative)?",
+    rf"post{_GAP}?(?:op(?:erative)?|surgery)|pre{_GAP}?rt",
+    rf"mid{_GAP}?rt",
+    rf"post{_GAP}?(?:rt|treatment|tx)|post$|after|second",
+    rf"follow{_GAP}?up|fu|third",
+    r"recurrence|progression|relapse|final|last",
+)
+_FOLLOW_UP = 5
+_UNIT = r"days?|weeks?|wk|months?|mo|years?|yr"
+_COUNTED = rf"visit|ses(?:sion)?|time{_GAP}?(?:point)?|tp|exam|{_UNIT}"
+# These are a visit wherever they stand. `v1`, `m3`, `second` or `2` might be anything else.
+_VISIT = (
+    rf"(?:{_COUNTED}){_GAP}?\d+(?:-\d)?|\d+{_GAP}?(?:{_UNIT})|base{_GAP}?line|recurrence"
+    rf"|(?:follow{_GAP}?up|fu)(?:{_GAP}?\d+)?|(?:pre|intra|post){_GAP}?(?:op|rt|treatment)"
+    rf"|{_YEAR_FIRST}|{_YEAR_LAST}|{_SPELLED_DATE}"
+)
+_PUBLISHED = (
+    r"(BraTS-[A-Z]+-\d{5})-(\d{3})",
+    r"(BraTS-MEN-RT-\d{4})-(\d)",
+    r"(sub-[^_]+)_(ses-.+)",
+    r"(UPENN-GBM-\d{5})_(\d\d)",
+    r"(UCSF-PDGM-\d+)_(FU\d+d)",
+    r"(RHUH-\d{4})_(\d)",
+)
+
+
+def split_visit(name: str) -> tuple[str, str]:
+    """Return the patient's part of a case's id and the visit's, which is empty if it has none."""
+    for pattern in (*_PUBLISHED, rf"(.*?[^\W_]){_GAP}+((?:{_VISIT})(?:{_GAP}.*)?)"):
+        # In `MRI_2021-03-04` and `case_visit_1`, nothing before the visit names a patient.
+        if (found := re.fullmatch(pattern, name, re.IGNORECASE)) and not is_generic(found[1]):
+            return found[1], found[2]
+    return name, ""
+
+
+def is_generic(name: str) -> bool:
+    """Tell whether a name, such as `MRI` or `patient`, could be anyone's."""
+    generic = r"(mri?|brain|head|scans?|images?|img|case|patient|pat|subject|study|exam|[\W_])*"
+    return bool(re.fullmatch(generic, name, re.IGNORECASE))
+
+
+def is_visit(name: str) -> bool:
+    """Tell whether a folder's name is that of a visit, such as `week-013` or `2021-03-04`."""
+    pattern = rf"(?:(?:mri?|scan|study){_GAP}?)?(?:ses-.+|(?:{_VISIT})(?:{_GAP}.*|\d{{6}})?)"
+    return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+
+
+def in_visit_order(visits: Iterable[str]) -> list[str]:
+    """Return one patient's visits from first to last, by their dates, stages or numbers.
+
+    An empty name is the first visit. Spelling never decides: where the names don't settle the
+    order, as with `left` and `right`, or `03-04-2021` and `04-03-2021`, an InputError says so.
+
+    Example:
+        >>> in_visit_order(["week-13", "1 year", "baseline", "week-2"])
+        ['baseline', 'week-2', 'week-13', '1 year']
+    """
+    names = list(visits)
+    if len(names) < 2:
+        return names
+    by_date = [_ordered(names, lambda name, first=first: _dated(name, first)) for first in (1, 2)]
+    orders = {order for order in by_date if order}
+    if not any(re.search(_YEAR_LAST, name) for name in names):
+        orders = orders or {order for order in [_ordered(names, _staged)] if order}
+    if len(orders) != 1:
+        raise InputError(
+            f"Nothing tells the order of the visits {', '.join(map(repr, names))}. Number them, "
+            "or date them as in 2021-03-24, in their names or in a CSV file's `visit` column."
+        )
+    return list(orders.pop())
+
+
+_Key = tuple[float, ...]
+
+
+def _ordered(names: list[str], key: Callable[..., _Key | None]) -> tuple[str, ...] | None:
+    keys = {name: found for name in names if (found := key(name.lower())) is not None}
+    settled = len(set(keys.values())) == len(names)
+    return tuple(sorted(names, key=keys.__getitem__)) if settled else None
+
+
+def _dated(name: str, day_group: int) -> _Key | None:
+    """Return the date in a name, and any numbers after it. `day_group` is 1 for day first."""
+    if found := re.search(_YEAR_FIRST, name):
+        year, month, day = map(int, found.groups())
+    elif found := re.search(_YEAR_LAST, name):
+        year, month, day = int(found[3]), int(found[3 - day_group]), int(found[day_group])
+    elif found := re.search(_SPELLED_DATE, name):
+        year, month, day = int(found[3]), _MONTHS[found[2][:3]], int(found[1] or 1)
+    else:
+        return None
+    try:
+        return date(year, month, day).toordinal(), *_numbers(name[found.end() :])
+    except ValueError:
+        return None
+
+
+def _staged(name: str) -> _Key | None:
+    """Return the stage of care, and then the numbers, in days where they have a unit."""
+    text = name.removeprefix("ses-")
+    stages = (n for n, words in enumerate(_STAGES) if re.search(_word(words), text))
+    stage, numbers = next(stages, None), _numbers(text)
+    for unit, days in _DAYS.items():
+        if found := re.search(rf"(\d+){_GAP}?{_word(unit)}|{_word(unit)}{_GAP}?(\d+)", text):
+            elapsed = int(found[1] or found[2]) * days
+            return (0, -elapsed) if stage == 0 else (_FOLLOW_UP, elapsed, *numbers)
+    if not text:
+        return (-1,)
+    if stage is None:
+        return (_FOLLOW_UP, *numbers) if numbers else None
+    return stage, *numbers
+
+
+def _word(pattern: str) -> str:
+    return rf"(?<![a-z])(?:{pattern})(?![a-z])"
+
+
+def _numbers(text: str) -> _Key:
+    return tuple(int(digits) for digits in re.findall(r"\d{1,18}", text))

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+import cc3d
 import numpy as np
 import torch
 from monai.data import Dataset
@@ -18,12 +19,14 @@ from glioseg.pipeline.compute import fits_on, own_share, wait_for_all, world_siz
 from glioseg.pipeline.files import digest, write_bytes
 from glioseg.pipeline.threads import prefetch
 from glioseg.pipeline.training.batches import Batch, prepare_all, read_sample
-from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS
+from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS, UNKNOWN
 
 Plan = TypeVar("Plan")
 
-_MAPPED_VOLUMES = 64  # about 2.5 GB of BraTS volumes, at most
+_MAPPED_VOLUMES = 160  # the kernel can drop their pages, of about 35 MB a volume, at any time
 _POINTS = 1000  # kept for each kind of place
+_BRIGHT_SHARE = 0.02  # of the healthy brain
+_UNKNOWN_TISSUE = 1 + 2 * UNKNOWN  # the sum of the regions inside a binary mask
 RUN_CACHE = ".cache"
 
 
@@ -36,11 +39,17 @@ def cache_folder(cache_dir: str | None, output_dir: str) -> str:
 class CachedVolume:
     """A file of (X, Y, Z, C + 1) float16, the last channel being depths, and places to sample.
 
-    `places` holds (N, 3) voxel indices: of the brain, then of each depth that the case has.
+    Attributes:
+        brain, bright: (N, 3) indices in the brain, and in its brightest healthy tissue.
+        tissues: the same for each tissue of the tumour that the case has.
+        complete: whether it has a tumour, and a mask that tells its tissues apart.
     """
 
     path: Path
-    places: list[np.ndarray]
+    brain: np.ndarray
+    bright: np.ndarray
+    tissues: list[np.ndarray]
+    complete: bool
 
     def mapped(self) -> torch.Tensor:
         """Return (C + 1, X, Y, Z), read from the disk only where it is touched."""
@@ -85,8 +94,11 @@ class CachedVolumes:
 
 
 def regions_of(depths: torch.Tensor) -> torch.Tensor:
-    """Turn (B, ...) cached depths into (B, 3, ...) regions."""
-    return torch.stack([depths >= REGION_DEPTHS[region] for region in NETWORK_REGIONS], dim=1)
+    """Turn (B, ...) cached depths into (B, 3, ...) uint8 regions of 0, 1 and UNKNOWN."""
+    depths = depths.to(torch.uint8)
+    unknown = (depths == _UNKNOWN_TISSUE).to(torch.uint8) * (UNKNOWN - 1)
+    regions = [(depths >= REGION_DEPTHS[r]) + unknown * (r != "WT") for r in NETWORK_REGIONS]
+    return torch.stack(regions, dim=1)
 
 
 def cache_volume(dataset: Dataset, index: int, folder: Path) -> CachedVolume:
@@ -101,13 +113,24 @@ def cache_volume(dataset: Dataset, index: int, folder: Path) -> CachedVolume:
         buffer = io.BytesIO()
         np.save(buffer, volume.numpy())
         write_bytes(path, buffer.getbuffer())
-    return CachedVolume(path, _places(np.load(path, mmap_mode="r")))
+    return _with_places(path)
 
 
-def _places(volume: np.ndarray) -> list[np.ndarray]:
-    coarse = volume[::2, ::2, ::2].astype(np.float32)
-    depths = coarse[..., -1]
-    kinds = [coarse.any(axis=3), *(depths == depth for depth in (1, 2, 3))]
-    found = [2 * np.argwhere(kind) for kind in kinds if kind.any()]
-    rng = np.random.default_rng(0)
-    return [rng.choice(points, _POINTS).astype(np.int16) for points in found]
+def _with_places(path: Path) -> CachedVolume:
+    coarse = torch.from_numpy(np.load(path, mmap_mode="c"))[::2, ::2, ::2].float().numpy()
+    scans, depths, rng = coarse[..., :-1], coarse[..., -1], np.random.default_rng(0)
+
+    def draw(weights: np.ndarray) -> np.ndarray:
+        chances = weights[weights > 0] / weights.sum(dtype=float)
+        return rng.choice(2 * np.argwhere(weights), _POINTS, p=chances).astype(np.int16)
+
+    brain = coarse.any(axis=3)
+    brightness = np.where(depths == 0, scans.max(axis=3), 0)
+    bright = brain & (brightness >= np.quantile(brightness[brain], 1 - _BRIGHT_SHARE))
+    # A lesion is drawn by the square root of its volume, so that small ones are seen too.
+    lesions = cc3d.connected_components(depths > 0)
+    weights = np.maximum(np.bincount(lesions.ravel()), 1)[lesions] ** -0.5
+    kinds = np.unique(depths[depths > 0])
+    tissues = [draw(weights * (depths == depth)) for depth in kinds]
+    complete = bool(tissues) and _UNKNOWN_TISSUE not in kinds
+    return CachedVolume(path, draw(brain), draw(bright), tissues, complete)

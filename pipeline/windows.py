@@ -1,4 +1,4 @@
-"""Cutting windows and stacks of neighbouring slices out of volumes, for training and inference."""
+"""Cutting windows out of tensors, on whichever device holds them."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,6 @@ import torch
 from torch.nn import functional as F
 
 from glioseg.transforms.core.geometry import Box, grown
-
-NEIGHBOURS = 3  # a slice, and one on either side
-PLANES = {"sagittal": 0, "coronal": 1, "axial": 2}  # the RAS axis that each one cuts
 
 
 def window(volume: torch.Tensor, box: Box) -> torch.Tensor:
@@ -25,8 +22,3 @@ def centred(shape: Sequence[int], sizes: Sequence[int]) -> Box:
     """Return a box of these sizes around the middle of a shape."""
     starts = ((side - size) // 2 for side, size in zip(shape, sizes, strict=True))
     return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
-
-
-def slabs(volume: torch.Tensor, axis: int, step: int = 1) -> torch.Tensor:
-    """View (C, X, Y, Z) as (N, C, NEIGHBOURS, H, W), around slices 1, 1 + step and so on."""
-    return volume.movedim(axis + 1, 0).unfold(0, NEIGHBOURS, step).movedim(-1, 2)

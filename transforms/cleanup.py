@@ -1,74 +1,45 @@
-"""Removing stray components without losing real second lesions."""
+"""The clean-up of a prediction, as a MONAI transform."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import cc3d
 import numpy as np
-import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
+from monai.utils import convert_to_dst_type
 
-from glioseg.transforms.core.geometry import last_axes
-from glioseg.transforms.core.labels import NETWORK_REGIONS
-from glioseg.transforms.tensors import box_above, plain
-
-_TC, _WT, _ET = map(NETWORK_REGIONS.index, ("TC", "WT", "ET"))
-_SURE = 0.9
+from glioseg.transforms.core.cleanup import Limits, clean_regions
+from glioseg.transforms.tensors import plain
 
 
 class CleanRegionsd(MapTransform):
-    """Zero the doubtful parts of (3, X, Y, Z) probabilities of TC, WT and ET, at 1 mm.
+    """Zero the doubtful components of (3, X, Y, Z) probabilities of TC, WT and ET, at 1 mm.
 
-    Each component is judged alone, never against the largest: so a second lesion stays beside a
-    large tumour, and a healthy brain can come out empty. A voxel is sure from a probability of 0.9.
+    The item gains `dropped`: the region, volume, centre and highest probability of each.
 
     Args:
-        min_sure_voxels: a whole-tumour component stays if it has this many sure voxels,
-        min_sure_core_voxels: or this many of sure core, which ageing white matter has none of.
-        min_speck_voxels: a smaller piece of core or enhancing tumour joins the region around it.
-        min_enhancing_voxels: less enhancing tumour than this, in all, is left as core.
+        keys: the probabilities.
+        image_key: the MetaTensor on whose grid they lie. Without one, centres are indices.
+        limits: those of `glioseg.transforms.core.cleanup.Limits`, such as `min_sure_voxels`.
+
+    Example:
+        >>> probabilities = np.zeros((3, 20, 20, 20), np.float32)
+        >>> probabilities[1, :5, :5, :4] = 0.6
+        >>> CleanRegionsd("pred")({"pred": probabilities})["dropped"][0]["volume_ml"]
+        0.1
     """
 
-    def __init__(
-        self,
-        keys: KeysCollection,
-        min_sure_voxels: int = 500,
-        min_sure_core_voxels: int = 20,
-        min_speck_voxels: int = 50,
-        min_enhancing_voxels: int = 200,
-    ) -> None:
+    def __init__(self, keys: KeysCollection, *, image_key: str = "image", **limits: Any) -> None:
         super().__init__(keys)
-        self.min_sure_voxels, self.min_sure_core_voxels = min_sure_voxels, min_sure_core_voxels
-        self.min_speck_voxels, self.min_enhancing_voxels = min_speck_voxels, min_enhancing_voxels
+        Limits(**limits)  # so that an unknown limit is refused before any case is read
+        self.image_key, self.limits = image_key, limits
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        result = dict(data)
-        for key in self.key_iterator(result):
-            probabilities = plain(result[key]).clone()
-            if box := box_above(probabilities[_WT], 0.5):
-                tumour = probabilities[last_axes(box)].numpy(force=True).copy()
-                self._drop_strays(tumour)
-                self._drop_specks(tumour)
-                probabilities[last_axes(box)] = torch.from_numpy(tumour)
-            result[key] = probabilities
+        result = {**data, "dropped": []}
+        affine = np.asarray(getattr(data.get(self.image_key), "affine", np.eye(4)))
+        for key in self.key_iterator(data):
+            probabilities = plain(data[key]).cpu().numpy()
+            cleaned, dropped = clean_regions(probabilities, affine, **self.limits)
+            result[key] = convert_to_dst_type(cleaned, data[key])[0]
+            result["dropped"] += dropped
         return result
-
-    def _drop_strays(self, probabilities: np.ndarray) -> None:
-        components, count = cc3d.connected_components(probabilities[_WT] > 0.5, return_N=True)
-        whole, core = (
-            np.bincount(components[probabilities[region] > _SURE], minlength=count + 1)
-            for region in (_WT, _TC)
-        )
-        kept = (whole >= self.min_sure_voxels) | (core >= self.min_sure_core_voxels)
-        kept[0] = True
-        probabilities *= kept[components]
-
-    def _drop_specks(self, probabilities: np.ndarray) -> None:
-        inside = probabilities[_WT] > 0.5
-        for region in (_TC, _ET):
-            found = inside & (probabilities[region] > 0.5)
-            inside = cc3d.dust(found, self.min_speck_voxels) > 0
-            probabilities[region][found & ~inside] = 0
-        if np.count_nonzero(inside) < self.min_enhancing_voxels:
-            probabilities[_ET] = 0

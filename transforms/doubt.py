@@ -1,32 +1,28 @@
-"""How unsure a prediction is, without a true mask."""
+"""A prediction's doubt, as a MONAI transform."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
 
-from glioseg.transforms.core.geometry import last_axes
-from glioseg.transforms.tensors import box_above, plain
-
-_NEGLIGIBLE = 0.05
+from glioseg.transforms.core.doubt import case_doubt, region_doubt
+from glioseg.transforms.tensors import plain
 
 
-class MeasureDoubtd(Transform):
-    """Add `doubt`, from 0 to 1, for the (R, X, Y, Z) probabilities in `pred`.
+class MeasureDoubtd(MapTransform):
+    """Add `region_doubt`, the Dice that each region is expected to lose, and its mean as `doubt`.
 
-    It is one minus the Dice that the mask would score if the probabilities were the truth,
-    averaged over the regions that it has. Where planes disagree, their mean probability is far
-    from 0 and 1, and doubt rises. An empty mask's doubt is the highest probability in it.
+    Candidates that `CleanRegionsd` dropped count as possibly missed.
+
+    Args:
+        keys: one key, of (R, X, Y, Z) probabilities at 1 mm: of TC, WT and ET, or of WT alone.
     """
 
+    def __init__(self, keys: KeysCollection = "pred") -> None:
+        super().__init__(keys)
+
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        probabilities = plain(data["pred"])
-        highest, expected_dice = probabilities.amax(dim=0), []
-        box = box_above(highest, _NEGLIGIBLE) or (slice(0, 0),) * 3
-        for region in probabilities[last_axes(box)].numpy(force=True):
-            likely = region[region > _NEGLIGIBLE]
-            if (inside := likely[likely > 0.5]).size:
-                expected_dice.append(2 * inside.sum() / (inside.size + likely.sum()))
-        doubt = 1 - np.mean(expected_dice) if expected_dice else highest.max()
-        return {**data, "doubt": float(doubt)}
+        (key,) = self.keys
+        doubt = region_doubt(plain(data[key]).cpu().numpy(), data.get("dropped", ()))
+        return {**data, "region_doubt": doubt, "doubt": case_doubt(doubt)}

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
 from tests.helpers import reoriented, voxels
@@ -52,6 +53,23 @@ def test_interpolation_follows_world_coordinates():
         return nib.affines.apply_affine(grid.affine, points) @ [1.0, 10.0, 100.0]
 
     assert Volume(ramp(source), source.affine).on(target) == pytest.approx(ramp(target), abs=1e-3)
+
+
+@given(SHAPES, SPACINGS, CODES, st.sampled_from([0, 0.4]), st.sampled_from([0, 1]))
+def test_interpolation_is_scipy_s(shape, spacing, codes, angle, order):
+    volume = as_volume(reoriented(numbered(shape, spacing), codes))
+    turn = nib.eulerangles.euler2mat(angle, angle / 2)
+    affine = nib.affines.from_matvec(turn * [0.7071, 1.3137, 2.2361], (6.1234, -19.4321, 2.7183))
+    target = Grid((9, 8, 7), affine)
+    expected = ndimage.affine_transform(
+        volume.voxels.astype(float),
+        volume.grid.indices_of(target),
+        output_shape=target.shape,
+        order=order,
+        mode="grid-constant",
+    )
+    box = target.box_around(volume.grid)
+    assert volume.on(target, order)[box] == pytest.approx(expected[box], abs=0.01)
 
 
 def test_half_a_voxel_is_another_grid():

@@ -4,7 +4,6 @@ from .augment import RandSpatialBatchd as RandSpatialBatchd
 from .brain import CropBraind as CropBraind
 from .brain import IsotropicSpacingd as IsotropicSpacingd
 from .brain import ZScoreBraind as ZScoreBraind
-from .classes import RegionProbabilitiesd as RegionProbabilitiesd
 from .cleanup import CleanRegionsd as CleanRegionsd
 from .doubt import MeasureDoubtd as MeasureDoubtd
 from .dropout import RandDropSequencesBatchd as RandDropSequencesBatchd
@@ -14,5 +13,6 @@ from .middle_slice import MiddleSliced as MiddleSliced
 from .recipes import middle_slice_preprocessing as middle_slice_preprocessing
 from .recipes import whole_volume_preprocessing as whole_volume_preprocessing
 from .regions import LabelsToRegionsd as LabelsToRegionsd
+from .regions import RegionProbabilitiesd as RegionProbabilitiesd
 from .restore import RestoreMaskd as RestoreMaskd
 from .tensors import to_nifti as to_nifti

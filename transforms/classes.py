@@ -1,17 +1,11 @@
-"""Networks that give a softmax over classes, in terms of the regions that everything else uses.
+"""Batches for training networks that give a softmax over classes, on their own device.
 
 Two classes are background and tumour. Four are background, necrosis, oedema and enhancing tumour.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
-
 import torch
-from monai.config import KeysCollection
-from monai.transforms import MapTransform
 
 from glioseg.transforms.core.labels import NETWORK_REGIONS
-from glioseg.transforms.tensors import plain
 
 
 def regions_to_classes(label: torch.Tensor) -> torch.Tensor:
@@ -39,17 +33,3 @@ def region_logits(logits: torch.Tensor, regions: int) -> torch.Tensor:
         "ET": enhancing - not_core.logaddexp(necrosis),
     }
     return torch.stack([by_region[region] for region in NETWORK_REGIONS], dim=1)
-
-
-class RegionProbabilitiesd(MapTransform):
-    """Turn one case's logits, of the regions or of the classes, into the regions' probabilities."""
-
-    def __init__(self, keys: KeysCollection, regions: Sequence[str] = NETWORK_REGIONS) -> None:
-        super().__init__(keys)
-        self.regions = regions
-
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        result = dict(data)
-        for key in self.key_iterator(result):
-            result[key] = region_logits(plain(result[key])[None], len(self.regions))[0].sigmoid()
-        return result

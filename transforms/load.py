@@ -1,45 +1,54 @@
 """Loading a case: its sequences by name, and its mask."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.data import MetaTensor
 
-from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.core.labels import parse_scheme, read_mask
-from glioseg.transforms.core.nifti import Source, source_name, stem
-from glioseg.transforms.core.scans import (
-    Scans,
-    read_scans,
-    require_mask_on_a_scan,
-    require_overlap,
-    require_sequences,
-    stack,
+from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.core.labels import parse_scheme
+from glioseg.transforms.core.loading import (
+    listed,
+    load_label,
+    load_scans,
+    named_sources,
+    stacked_image,
 )
-from glioseg.transforms.core.sequences import SEQUENCES, parse_sequence, sequence_in
-from glioseg.transforms.tensors import grid_meta, to_tensor
+from glioseg.transforms.core.nifti import Header, Source, source_name
+from glioseg.transforms.core.scans import Scans
+from glioseg.transforms.core.sequences import SEQUENCES, parse_sequence
+from glioseg.transforms.regrid import RegridTransform
+from glioseg.transforms.tensors import native_meta, to_tensor
 
 
-class LoadImageSequencesd(Transform):
+class LoadImageSequencesd(RegridTransform):
     """Stack sequences by name into `image`, (C, X, Y, Z) float32, and load `label` if given.
 
-    An item names its scans (paths or nibabel images) in one of three ways:
+    An item names its scans (paths, or images in memory) in one of three ways:
 
     - under their own keys: `{"flair": ..., "t1ce": ...}`;
     - as `image`, a list or one stacked file, with `sequences` naming each;
     - as `image` alone: file names say which is which, or else a full list is in channel order.
 
     `label` comes back as (1, X, Y, Z) uint8 on the image's grid, and `label_scheme` says what its
-    values mean. The item gains `sequences_used` and `notes`, and `review` if `prepare` gives one.
+    values mean. The item gains `sequences_used`, and `notes` and `warnings` with a sentence a
+    line. An item with `"keep_scans": True` also gains `scans`, which no loader can collate.
 
     Args:
         sequences: the channels, in order.
         allow_missing: fill an absent sequence's channel with zeros, where it would be an error.
         label_scheme: for items that carry none of their own.
         prepare: a step between reading and stacking, while each sequence is on its own grid.
-        crop: stack only the box around the non-zero voxels, which saves time and memory.
+        crop: stack only the box around the non-zero voxels, with its axes in RAS order, which
+            saves time and memory.
+        keys: the image's key, then those of any masks. An item may lack the masks.
+
+    Example:
+        >>> import nibabel as nib, numpy as np
+        >>> flair = nib.Nifti1Image(np.arange(120.0).reshape(4, 5, 6), np.eye(4))
+        >>> LoadImageSequencesd(allow_missing=True)({"flair": flair})["image"].shape
+        torch.Size([4, 4, 5, 6])
     """
 
     def __init__(
@@ -49,65 +58,41 @@ class LoadImageSequencesd(Transform):
         label_scheme: str = "brats2020",
         prepare: Callable[[Scans], Scans] | None = None,
         crop: bool = False,
+        keys: KeysCollection = ("image", "label"),
     ) -> None:
-        self.sequences = [parse_sequence(name) for name in _listed(sequences)]
+        super().__init__(keys, allow_missing_keys=True)
+        self.sequences = [parse_sequence(name) for name in listed(sequences)]
         self.allow_missing = allow_missing
         self.label_scheme = label_scheme
         self.prepare = prepare
         self.crop = crop
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        sources, names = self._named_sources(data)
-        require_sequences(names, self.sequences, self.allow_missing)
-        scans = read_scans(sources, names, self.sequences)
-        if self.prepare:
-            scans = self.prepare(scans)
-        require_overlap(scans)
-        grid, header = scans.foreground_grid() if self.crop else scans.reference.grid, scans.header
-        meta = {
-            "filename_or_obj": source_name(sources[0]),
-            "forms": header.forms,
-            "form_codes": header.form_codes,
-            **grid_meta(native=header.grid),
-        }
+        image_key, *label_keys = self.keys
+        sources, names = named_sources(data, self.sequences, image_key)
+        scans = load_scans(data, self.sequences, self.allow_missing, self.prepare, image_key)
+        image = stacked_image(scans, self.sequences, self.crop)
         result = {key: value for key, value in data.items() if key not in (*SEQUENCES, "sequences")}
-        result["image"] = to_tensor(stack(scans.volumes, self.sequences, grid), grid.affine, meta)
+        result[image_key] = self._tensor(image, scans.header, sources[0])
         result["sequences_used"] = " ".join(name for name in SEQUENCES if name in scans.volumes)
-        result["notes"] = "\n".join(filter(None, [data.get("notes"), *scans.notes]))
-        if scans.review:
-            review = scans.review.items()
-            result["review"] = {key: to_tensor(v.voxels[None], v.affine, {}) for key, v in review}
-        if "label" in data:
+        result["notes"], result["warnings"] = "\n".join(scans.notes), "\n".join(scans.warnings)
+        if result.pop("keep_scans", False):
+            result["scans"] = scans
+        # A sequence that was aligned has left its own grid, and so would a mask drawn on it.
+        unmoved = [s for s, name in zip(sources, names, strict=False) if name not in scans.motions]
+        for key in (key for key in label_keys if key in data):
             scheme = parse_scheme(result.setdefault("label_scheme", self.label_scheme))
-            mask = read_mask(data["label"], scheme)
-            # Sequences that were aligned have left their own grids; only the reference has not.
-            moved = scans.review and len(sources) > 1
-            anchors = [sources[names.index(next(iter(scans.volumes)))]] if moved else sources
-            require_mask_on_a_scan(data["label"], mask.grid, anchors)
-            box = bounding_box(mask.voxels) or (slice(0, 1),) * 3
-            tumour = mask.cropped(box)
-            labels = Volume(scheme.to_labels(tumour.voxels[None]), tumour.affine)
-            result["label"] = to_tensor(labels.on(grid, order=0), grid.affine, meta)
+            label = load_label(data[key], scheme, unmoved or sources, image.grid)
+            result[key] = self._tensor(label, scans.header, sources[0])
         return result
 
-    def _named_sources(self, data: Mapping[Hashable, Any]) -> tuple[list[Source], list[str]]:
-        if "image" not in data:
-            names = [name for name in SEQUENCES if data.get(name) is not None]
-            return [data[name] for name in names], names
-        sources = _listed(data["image"])
-        if "sequences" in data:
-            return sources, list(data["sequences"])
-        spelled = [sequence_in(stem(Path(source_name(source)))) or "" for source in sources]
-        if all(spelled) and len(set(spelled)) == len(spelled):
-            return sources, spelled
-        agree = all(n in ("", own) for n, own in zip(spelled, self.sequences, strict=False))
-        if len(sources) == len(self.sequences) and agree:
-            return sources, self.sequences
-        raise InputError(
-            f"Can't tell the sequences of {', '.join(map(source_name, sources))}. "
-            "Name them, in order, under the item's `sequences` key."
-        )
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    def _tensor(self, volume: Volume, header: Header, source: Source) -> MetaTensor:
+        meta = {
+            "filename_or_obj": source_name(source),
+            "forms": header.forms,
+            "form_codes": header.form_codes,
+            **native_meta(header.grid),
+        }
+        tensor = to_tensor(volume.voxels, volume.affine, meta)
+        self.record(tensor, header.grid, header.grid)
+        return tensor

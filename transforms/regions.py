@@ -1,23 +1,31 @@
-"""From labels to the regions that a network learns."""
+"""Between labels or logits and the regions TC, WT and ET."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
-from monai.utils import convert_to_dst_type
 
-from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS, parse_scheme
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.core.labels import NETWORK_REGIONS, parse_scheme
+from glioseg.transforms.core.regions import labels_to_regions, region_probabilities
+from glioseg.transforms.tensors import like, plain
 
 
 class LabelsToRegionsd(MapTransform):
-    """Turn (1, ...) labels, 2D or 3D, into one uint8 channel of 0 and 1 for each region.
+    """Turn (1, ...) labels, 2D or 3D, into (R, ...) uint8: a channel of 0 and 1 for each region.
 
-    The item's own `label_scheme` comes before the argument. A value outside it is an error.
+    A binary mask says nothing of TC and ET inside its tumour, so they hold 2 there, for unknown.
+
+    Args:
+        keys: the masks. A value outside the scheme is an error.
+        regions: the region of each channel.
+        label_scheme: for items that have no `label_scheme` of their own.
+        allow_missing_keys: pass over a key that the item lacks.
+
+    Example:
+        >>> import torch
+        >>> LabelsToRegionsd("label")({"label": torch.tensor([[[0, 2, 1, 4]]])})["label"].tolist()
+        [[[0, 0, 1, 1]], [[0, 1, 1, 1]], [[0, 0, 0, 1]]]
     """
 
     def __init__(
@@ -35,20 +43,33 @@ class LabelsToRegionsd(MapTransform):
         result = dict(data)
         for key in self.key_iterator(result):
             scheme = parse_scheme(result.get("label_scheme", self.label_scheme))
-            if not set(self.regions) <= set(scheme.regions):
-                raise InputError("its mask is binary, but core and enhancing tumour are needed.")
             labels = plain(result[key]).numpy(force=True)[0]
-            depths = scheme.to_depths(np.atleast_3d(labels)).reshape(labels.shape)
-            regions = np.stack([depths >= REGION_DEPTHS[region] for region in self.regions])
-            result[key] = convert_to_dst_type(regions, result[key], dtype=torch.uint8)[0]
+            result[key] = like(labels_to_regions(labels, scheme, self.regions), result[key])
         return result
 
 
-def regions_to_depths(probabilities: np.ndarray, regions: Sequence[str]) -> np.ndarray:
-    """Threshold (R, ...) probabilities at a half. A region counts only inside the one around it."""
-    depths = np.zeros_like(probabilities[0], np.uint8)
-    for region in sorted(regions, key=REGION_DEPTHS.__getitem__):
-        depths += (probabilities[regions.index(region)] > 0.5) & (
-            depths == REGION_DEPTHS[region] - 1
-        )
-    return depths
+class RegionProbabilitiesd(MapTransform):
+    """Turn one case's logits into (R, ...) float32 probabilities of the regions.
+
+    Args:
+        keys: (R, ...) logits of the regions, or (R + 1, ...) logits of classes. Two classes are
+            background and tumour; four are background, necrosis, oedema and enhancing tumour.
+        regions: WT alone, or TC, WT and ET.
+        allow_missing_keys: pass over a key that the item lacks.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        regions: Sequence[str] = NETWORK_REGIONS,
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.regions = regions
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        result = dict(data)
+        for key in self.key_iterator(result):
+            logits = plain(result[key]).float().numpy(force=True)
+            result[key] = like(region_probabilities(logits, len(self.regions)), result[key])
+        return result

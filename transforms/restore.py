@@ -3,61 +3,57 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
 
-from glioseg.transforms.core.geometry import Volume, last_axes
-from glioseg.transforms.core.labels import (
-    DEFAULT_SCHEME,
-    NETWORK_REGIONS,
-    SCHEMES,
-    LabelScheme,
-    parse_scheme,
-)
-from glioseg.transforms.regions import regions_to_depths
-from glioseg.transforms.tensors import box_above, plain, recorded_grid, to_tensor
+from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.core.labels import NETWORK_REGIONS
+from glioseg.transforms.core.regions import output_scheme, restore_mask
+from glioseg.transforms.tensors import grid_of, has_native_grid, native_grid, plain, to_tensor
 
 
-class RestoreMaskd(Transform):
-    """Turn `pred`, (R, ...) probabilities, into (1, X, Y, Z) uint8 labels on the native grid.
+class RestoreMaskd(MapTransform):
+    """Turn (R, ...) probabilities into (1, X, Y, Z) uint8 labels on the grid of the input file.
 
-    The grids come from `image`, so `pred` may be a plain tensor. Probabilities are interpolated
-    before they are thresholded. The labels are in the item's `label_scheme`, or in 1/2/4 where
-    that is absent or binary; a whole tumour alone is 0/1. The item gains `pred_scheme`.
+    It follows the tensors' affines, so any of MONAI's spatial transforms may have come before.
+    Probabilities are interpolated before they are thresholded. The labels are in the item's
+    `label_scheme`, or in 1/2/4 where that is absent or lacks a region; a whole tumour alone is
+    0/1. The item gains the scheme's name as `<key>_scheme`.
 
     Args:
         regions: the region of each channel.
-        keep_probabilities: also give `probabilities`, (R, X, Y, Z) float32 on the native grid.
+        keep_probabilities: also give `probabilities`, (R, X, Y, Z) float32 on the mask's grid.
+        keys: the probabilities.
+        image_key: the network's input, which places probabilities that are a plain tensor.
+        allow_missing_keys: pass over a key that the item lacks.
     """
 
     def __init__(
-        self, regions: Sequence[str] = NETWORK_REGIONS, keep_probabilities: bool = False
+        self,
+        regions: Sequence[str] = NETWORK_REGIONS,
+        keep_probabilities: bool = False,
+        keys: KeysCollection = "pred",
+        image_key: Hashable = "image",
+        allow_missing_keys: bool = False,
     ) -> None:
-        self.regions = regions
-        self.keep_probabilities = keep_probabilities
+        super().__init__(keys, allow_missing_keys)
+        self.regions, self.keep_probabilities = regions, keep_probabilities
+        self.image_key = image_key
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        result, image = dict(data), data["image"]
-        voxels = plain(data["pred"]).float()
-        voxels = voxels[..., None] if voxels.ndim == 3 else voxels
-        native, view = recorded_grid(image, "native"), recorded_grid(image, "view")
-        grid = view.resized(tuple(voxels.shape[1:]))
-        if self.keep_probabilities:
-            probabilities = Volume(voxels.numpy(force=True), grid.affine)
-            result["probabilities"] = to_tensor(probabilities.on(native), native.affine, image.meta)
-        scheme = self._scheme(data)
-        labels = np.zeros(native.shape, np.uint8, order="F")
-        if box := box_above(voxels[self.regions.index("WT")], 0.5, margin=2):
-            tumour = Volume(voxels[last_axes(box)].numpy(force=True), grid.cropped(box).affine)
-            place = native.box_around(tumour.grid)
-            depths = regions_to_depths(tumour.on(native.cropped(place)), self.regions)
-            labels[place] = scheme.to_labels(depths)
-        result["pred"] = to_tensor(labels[None], native.affine, image.meta)
-        result["pred_scheme"] = str(scheme)
+        result = dict(data)
+        scheme = output_scheme(data.get("label_scheme"), self.regions)
+        for key in self.key_iterator(result):
+            placed = data[key] if has_native_grid(data[key]) else data[self.image_key]
+            voxels = plain(data[key]).float().numpy(force=True)
+            voxels = voxels[..., None] if voxels.ndim == 3 else voxels
+            probabilities = Volume(voxels, grid_of(placed).resized(voxels.shape[1:]).affine)
+            grid = native_grid(placed)
+            if self.keep_probabilities:
+                result["probabilities"] = to_tensor(
+                    probabilities.on(grid), grid.affine, placed.meta
+                )
+            mask = restore_mask(probabilities, grid, scheme, self.regions)
+            result[key] = to_tensor(mask.voxels[None], grid.affine, placed.meta)
+            result[f"{key}_scheme"] = str(scheme)
         return result
-
-    def _scheme(self, data: Mapping[Hashable, Any]) -> LabelScheme:
-        if len(self.regions) == 1:
-            return SCHEMES["binary"]
-        declared = parse_scheme(data.get("label_scheme", str(DEFAULT_SCHEME)))
-        return DEFAULT_SCHEME if declared.tumour else declared

@@ -1,7 +1,7 @@
-"""Between MetaTensors and volumes, and the grids that travel in a tensor's metadata.
+"""Between MONAI's MetaTensors and the plain volumes of `transforms.core`.
 
-Two grids travel: the `native` one, on which the mask is wanted, and the `view`, the field of view
-that the network sees. They are plain arrays, so they survive MONAI's collation.
+A tensor's `affine` places it in the world. Its `original_affine` and `spatial_shape`, as MONAI's
+own loader sets them, are the native grid: the one on which the mask is wanted.
 """
 
 from collections.abc import Mapping
@@ -11,10 +11,11 @@ import nibabel as nib
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.data.utils import to_affine_nd
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Box, Grid, Volume, bounding_box
-from glioseg.transforms.core.nifti import as_nifti
+from glioseg.transforms.core.nifti import Header, as_nifti
 
 
 def plain(tensor: torch.Tensor) -> torch.Tensor:
@@ -22,14 +23,39 @@ def plain(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_tensor() if isinstance(tensor, MetaTensor) else torch.as_tensor(tensor)
 
 
+def like(values: torch.Tensor | np.ndarray, model: Any) -> torch.Tensor:
+    """Return values on another tensor's device, with its metadata and history if it has any."""
+    if isinstance(values, np.ndarray):
+        values = torch.from_numpy(values.copy("K") if min(values.strides) < 0 else values)
+    values = plain(values).to(getattr(model, "device", "cpu"))
+    if not isinstance(model, MetaTensor):
+        return values
+    result = MetaTensor(values, meta=dict(model.meta), applied_operations=[])
+    result.applied_operations, result.is_batch = list(model.applied_operations), model.is_batch
+    return result
+
+
 def to_volume(tensor: torch.Tensor) -> Volume:
-    if not isinstance(tensor, MetaTensor) or tensor.ndim != 4:
+    """Return a (C, X, Y, Z) MetaTensor as a volume; (C, X, Y) becomes one slice thick."""
+    grid = grid_of(tensor)
+    return Volume(plain(tensor).numpy(force=True).reshape(-1, *grid.shape), grid.affine)
+
+
+def grid_of(tensor: torch.Tensor) -> Grid:
+    """Return the grid of a (C, X, Y, Z) or (C, X, Y) MetaTensor."""
+    if not isinstance(tensor, MetaTensor) or tensor.ndim not in (3, 4):
         raise InputError(
             f"Expected a (C, X, Y, Z) MetaTensor, not a {type(tensor).__name__} of shape "
             f"{tuple(tensor.shape)}. Load it with LoadImageSequencesd, or with LoadImaged and "
             "ensure_channel_first=True."
         )
-    return Volume(tensor.as_tensor().numpy(force=True), tensor.affine.numpy(force=True))
+    return grid_from(tensor.shape[1:], tensor.affine)
+
+
+def grid_from(shape: Any, affine: Any) -> Grid:
+    """Return a grid from a 2D or 3D shape and affine, as arrays or as collated tensors."""
+    counts = (*(int(count) for count in shape), 1)[:3]
+    return Grid(counts, to_affine_nd(3, torch.as_tensor(affine).numpy(force=True)))
 
 
 def box_above(values: torch.Tensor, threshold: float, margin: int = 0) -> Box | None:
@@ -38,28 +64,41 @@ def box_above(values: torch.Tensor, threshold: float, margin: int = 0) -> Box | 
 
 
 def to_tensor(voxels: np.ndarray, affine: np.ndarray, meta: Mapping[str, Any]) -> MetaTensor:
-    if min(voxels.strides) < 0:  # torch has no flipped views
-        voxels = voxels.copy(order="K")
-    return MetaTensor(torch.from_numpy(voxels), meta={**meta, "affine": torch.tensor(affine)})
+    """Return (C, ...) voxels as a MetaTensor on the CPU, with this affine in place of meta's."""
+    return MetaTensor(like(voxels, None), meta={**meta, "affine": torch.tensor(affine)})
 
 
-def grid_meta(**grids: Grid) -> dict[str, np.ndarray]:
-    shapes = {f"{name}_shape": np.array(grid.shape) for name, grid in grids.items()}
-    return shapes | {f"{name}_affine": grid.affine for name, grid in grids.items()}
+def native_meta(grid: Grid) -> dict[str, np.ndarray]:
+    """Return the metadata that record a native grid."""
+    return {"spatial_shape": np.array(grid.shape), "original_affine": grid.affine}
 
 
-def recorded_grid(tensor: MetaTensor, name: str) -> Grid:
-    """Return the recorded `native` or `view` grid, or the tensor's own where none is."""
-    if f"{name}_shape" not in tensor.meta:
-        return to_volume(tensor).grid
-    shape, affine = (torch.as_tensor(tensor.meta[f"{name}_{part}"]) for part in ("shape", "affine"))
-    return Grid(tuple(shape.tolist()), affine.numpy(force=True))
+def has_native_grid(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor's metadata come from a loaded image."""
+    return {"spatial_shape", "original_affine"} <= getattr(tensor, "meta", {}).keys()
+
+
+def native_grid(tensor: MetaTensor) -> Grid:
+    """Return a tensor's native grid, or its own where it records none."""
+    if not has_native_grid(tensor):
+        return grid_of(tensor)
+    return grid_from(tensor.meta["spatial_shape"], tensor.meta["original_affine"])
+
+
+def header_of(tensor: MetaTensor, grid: Grid) -> Header:
+    """Return a header for a grid, with the NIfTI transforms of the file that the tensor is from."""
+    forms = np.asarray(tensor.meta.get("forms", [np.eye(4)] * 2))
+    return Header(grid, 1, forms, np.asarray(tensor.meta.get("form_codes", [2, 2])))
 
 
 def to_nifti(tensor: MetaTensor) -> nib.Nifti1Image:
     """Turn the (C, X, Y, Z) output of `RestoreMaskd` into an image; 3D if it has one channel."""
     volume = to_volume(tensor)
-    forms = np.asarray(tensor.meta.get("forms", [np.eye(4)] * 2))
-    form_codes = np.asarray(tensor.meta.get("form_codes", [2, 2]))
+    header = header_of(tensor, volume.grid)
     voxels = volume.voxels[0] if len(tensor) == 1 else volume.voxels
-    return as_nifti(Volume(voxels, volume.affine), forms, form_codes)
+    return as_nifti(Volume(voxels, volume.affine), header.forms, header.form_codes)
+
+
+def recorded_grid(tensor: MetaTensor, name: str) -> Grid:
+    """Return the tensor's `native` grid, or as `view` its own."""
+    return native_grid(tensor) if name == "native" else grid_of(tensor)

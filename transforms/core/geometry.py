@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from nibabel import affines, orientations
-from scipy import ndimage
+
+from glioseg.transforms.core.interpolation import interpolate
 
 Box = tuple[slice, ...]
 
@@ -56,12 +57,16 @@ class Grid:
         """Return the affine from the other grid's voxel indices to this one's."""
         return np.linalg.solve(self.affine, other.affine)
 
-    def box_around(self, other: "Grid") -> Box:
-        """Return the box of this grid's voxels whose centres may lie in the other's view."""
+    def box_around(self, other: "Grid", margin: int = 0) -> Box:
+        """Return the box of this grid's voxels whose centres may lie in the other's view.
+
+        Args:
+            margin: this many more voxels on each side, as far as this grid has them.
+        """
         corners = list(product(*[(-0.5, count - 0.5) for count in other.shape]))
         reach = affines.apply_affine(self.indices_of(other), corners)
-        starts = np.clip(np.ceil(reach.min(0)), 0, self.shape).astype(int)
-        stops = np.clip(np.floor(reach.max(0)) + 1, starts, self.shape).astype(int)
+        starts = np.clip(np.ceil(reach.min(0)) - margin, 0, self.shape).astype(int)
+        stops = np.clip(np.floor(reach.max(0)) + 1 + margin, starts, self.shape).astype(int)
         return tuple(map(slice, starts.tolist(), stops.tolist()))
 
     def lattice_map(self, other: "Grid") -> np.ndarray | None:
@@ -120,12 +125,10 @@ class Volume:
         if inside.size and lattice is not None:
             inside[...] = self.on(covered)
         elif inside.size:
-            indices = self.grid.indices_of(covered)
+            source = self.cropped(self.grid.box_around(covered, margin=1))
+            indices = source.grid.indices_of(covered)
             for channel in np.ndindex(self.voxels.shape[:-3]):
-                source, output = self.voxels[channel], inside[channel]
-                ndimage.affine_transform(
-                    source, indices, output=output, order=order, mode="grid-constant"
-                )
+                inside[channel] = interpolate(source.voxels[channel], indices, covered.shape, order)
         return result
 
     def interpolated(self, target: Grid) -> np.ndarray:

@@ -11,3 +11,4 @@ from .pipeline.studies.study import study as study
 from .transforms.core.errors import InputError as InputError
 
 __version__: str
+from .pipeline.bundle.jobs import launch as launch

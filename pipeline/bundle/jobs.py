@@ -1,9 +1,10 @@
 """The three jobs that a config can run, whichever interface asks for them."""
 
+import inspect
 import sys
 from typing import Any
 
-from glioseg.pipeline.bundle.config import Config, running_parser
+from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.compute import choose_device, process_group
 from glioseg.pipeline.process import keep_freed_memory
 from glioseg.pipeline.progress import show_log
@@ -33,10 +34,26 @@ def launch(job: str, bundle: str) -> Any:
     """
     main = sys.modules["__main__"].__spec__
     if main is None or main.name != "monai.bundle.__main__":
-        return run_job(Config(running_parser()))
+        return run_job(Config.of_parser(_running_parser()))
     keep_freed_memory()
     show_log()
     try:
-        return run_job(Config(running_parser()))
+        return run_job(Config.of_parser(_running_parser()))
     except (InputError, OSError) as error:
         sys.exit(f"glioseg: {bundle} {job}: {error}")
+
+
+def _running_parser() -> Any:
+    """Return the parser that is building `launch`.
+
+    MONAI shows a component its own arguments only, so the parser is taken from the call stack. No
+    other way reveals a mistyped override, or the overlays that a run must record.
+    """
+    from monai.bundle import ConfigParser
+
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
+            return parser
+        frame = frame.f_back
+    raise RuntimeError("glioseg.launch can only be called from a bundle config.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.bundle.settings import TYPES, typed
+from glioseg.pipeline.bundle.settings import typed
 from glioseg.pipeline.cases.manifest import datalist
 from glioseg.pipeline.cases.splits import fold_cases
 from glioseg.pipeline.files import digest, write_record
@@ -94,7 +94,7 @@ def _checked(name: str, listed: Sequence[Any]) -> list[Any]:
         raise InputError(f"A grid can't vary {name}. For several seeds, use --seeds.")
     if not isinstance(listed, list | tuple) or not listed:
         raise InputError(f"The grid gives {name} as {listed!r}. Give a list of values.")
-    values = [typed({name: value})[name] if name in TYPES else value for value in listed]
+    values = [typed({name: value})[name] for value in listed]
     return list({_text(value): value for value in values}.values())
 
 

@@ -1,25 +1,18 @@
 """Where bundles lie, and what a model's folder says of its training. No torch here."""
 
 import os
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.files import read_json
+from glioseg.pipeline.files import SHIPPED, absolute_path, read_json
 from glioseg.transforms.core.errors import InputError, suggestion
 
 DEFAULT_BUNDLE = "brats_whole_volume"
-SHIPPED = Path(str(files("glioseg.bundles"))).resolve()
 WEIGHTS = Path("models/model.pt")
 PROVENANCE = Path("models/provenance.json")
 FINAL_WEIGHTS = Path("models/model_final.pt")
 SPLIT = Path("split.json")
 MEMBERS = Path("ensemble.json")  # in a cross-validation's folder, once every fold is trained
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """Return the path from the root, with `~` expanded and links left as they are."""
-    return os.path.abspath(Path(path).expanduser())
 
 
 def shipped_names() -> list[str]:
@@ -32,7 +25,7 @@ def find_bundle(model: str | os.PathLike[str] | None) -> Path:
     model = model or DEFAULT_BUNDLE
     if str(model) in shipped_names():
         return SHIPPED / model
-    if (folder := Path(absolute(model)) / "configs").is_dir():
+    if (folder := absolute_path(model) / "configs").is_dir():
         return folder.parent
     raise InputError(
         f"{model} is neither a run's folder (it has no configs/) nor a shipped bundle. "
@@ -42,7 +35,7 @@ def find_bundle(model: str | os.PathLike[str] | None) -> Path:
 
 def find_members(model: str | os.PathLike[str] | None) -> list[Path]:
     """Return the folders whose weights make a model: one, or each fold of a cross-validation."""
-    folder = Path(absolute(model or DEFAULT_BUNDLE))
+    folder = absolute_path(model or DEFAULT_BUNDLE)
     if str(model) in shipped_names() or not (folder / "study.json").is_file():
         return [find_bundle(model)]
     if not (folder / MEMBERS).is_file():

@@ -21,8 +21,7 @@ from glioseg.pipeline.bundle.references import (
 )
 from glioseg.pipeline.bundle.settings import require_known, typed
 from glioseg.pipeline.bundle.upgrade import upgraded
-from glioseg.pipeline.files import read_json
-from glioseg.pipeline.model_folders import SHIPPED
+from glioseg.pipeline.files import SHIPPED, read_json
 from glioseg.transforms.core.errors import InputError, unwrapped
 
 if TYPE_CHECKING:
@@ -202,7 +201,7 @@ def _protected(text: str) -> Any:
 
 def _with_hashes(text: str) -> str:
     """Undo that, for text which MONAI's parser saw before we did."""
-    mangled = "::" in text and not is_code(text) and not os.path.exists(text)
+    mangled = "::" in text and not is_code(text) and not Path(text).exists()
     return text.replace("::", "#") if mangled else text
 
 

@@ -66,9 +66,12 @@ TYPES: dict[str, Any] = {
     "skull": Literal["auto", "on", "stripped"],
     "align": Literal["auto", "always", "never"],
     "series": Annotated[str, AfterValidator(_series)] | None,
+    "overrule": Annotated[list[str], _LIST],
+    "dense": bool,
     "skip_unlabelled": bool,
     "sync_batch_norm": bool,
     "save_probabilities": bool,
+    "save_scans": bool,
     "report": bool,
     "use_unedited": bool,
 }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from glioseg.pipeline.bundle.references import is_code
-from glioseg.pipeline.model_folders import absolute
+from glioseg.pipeline.files import absolute_path
 from glioseg.transforms.core.errors import InputError, suggestion
 
 _PATHS = (
@@ -51,4 +51,8 @@ def _path(name: str, value: Any) -> str:
             "a number or list as ./NAME."
         )
     text = os.fspath(value)
-    return absolute(text) if is_code(text) or text.startswith("~") else text
+    return str(absolute_path(text)) if is_code(text) or text.startswith("~") else text
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    return str(absolute_path(path))

@@ -10,6 +10,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy glioseg
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
@@ -17,6 +18,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu: $(READY)
+	$(BIN)/python -c "from glioseg import choose_device; choose_device('cuda')"
 	$(BIN)/pytest tests/test_devices.py
 	$(BIN)/python -m benchmarks --only segmenting training --epochs 20 --peer-cases 10
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
-from monai.utils import convert_to_dst_type
 
 from glioseg.transforms.core.cleanup import Limits, clean_regions
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.tensors import like, plain
 
 
 class CleanRegionsd(MapTransform):
@@ -40,6 +39,6 @@ class CleanRegionsd(MapTransform):
         for key in self.key_iterator(data):
             probabilities = plain(data[key]).cpu().numpy()
             cleaned, dropped = clean_regions(probabilities, affine, **self.limits)
-            result[key] = convert_to_dst_type(cleaned, data[key])[0]
+            result[key] = like(cleaned, data[key])
             result["dropped"] += dropped
         return result

@@ -8,7 +8,7 @@ from monai.inferers import Inferer
 
 from glioseg.pipeline.inference.tuned import tuned
 from glioseg.pipeline.windows import centred, window
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.tensors import like, plain
 
 
 class AxialInferer(Inferer):
@@ -16,6 +16,7 @@ class AxialInferer(Inferer):
 
     Args:
         size: the square's side. It grows for a slice that would not fit.
+        precision: that of the network.
     """
 
     def __init__(self, size: int = 240, precision: str = "auto") -> None:
@@ -30,4 +31,5 @@ class AxialInferer(Inferer):
         box = centred(shape, padded)
         back = tuple(slice(-s.start, side - s.start) for s, side in zip(box, shape, strict=True))
         volumes = (window(image, box).movedim(3, 0) for image in plain(inputs).float())
-        return torch.stack([window(forward(slices).movedim(0, 3), back) for slices in volumes])
+        logits = [window(forward(slices).movedim(0, 3), back) for slices in volumes]
+        return like(torch.stack(logits), inputs)

@@ -9,7 +9,7 @@ from monai.inferers import Inferer
 
 from glioseg.pipeline.inference.tuned import tuned
 from glioseg.transforms.core.planes import Search, three_plane_logits
-from glioseg.transforms.tensors import plain
+from glioseg.transforms.tensors import like, plain
 
 _SLICES_ON_GPU = 64
 
@@ -61,4 +61,4 @@ class ThreePlaneInferer(Inferer):
         search = ({} if device.type == "cpu" else {"slices_per_call": _SLICES_ON_GPU}) | self.search
         images = plain(inputs).float().cpu().numpy()
         logits = np.stack([three_plane_logits(image, forward, **search) for image in images])
-        return torch.from_numpy(logits).to(device)
+        return like(logits, inputs)

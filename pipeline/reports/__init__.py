@@ -1,1 +1,1 @@
-"""The HTML report and its pictures. Nothing here imports torch."""
+"""The overview `report.html`, each case's viewer, and their pictures. Nothing here imports torch."""

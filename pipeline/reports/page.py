@@ -1,32 +1,42 @@
-"""report.html: one self-contained page. The template escapes all text."""
+"""report.html: one self-contained overview of many cases, with links to their viewers."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader
-from PIL import Image
-
-from glioseg import __version__
 from glioseg.pipeline.cases.case import Problem
 from glioseg.pipeline.files import write_bytes
-from glioseg.pipeline.reports.pictures import COLOURS
+from glioseg.pipeline.reports.drawing import KEY
+from glioseg.pipeline.reports.sheet import PLANES, describe
+from glioseg.pipeline.reports.templates import as_base64, rendered
+from glioseg.pipeline.reports.view import Figures
+from glioseg.pipeline.reports.viewer import VIEWERS, viewer_path
+from glioseg.pipeline.reports.visits import VisitPlot
 from glioseg.transforms.core.sequences import TITLES
+
+PassedOver = Iterable[tuple[Path | str, str]]  # each file that was not used, and the reason
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One case: a row of the table, and a section with its WebP pictures."""
+    """One case: a row of the table, and a section with its pictures.
+
+    Attributes:
+        figures: the row's numbers, by column.
+        pictures: WebP, from `pictures.py`. A path is read only as the page is written.
+        details: sentences for the section.
+        tables: the section's figures by region, under a title where there are several.
+    """
 
     case: str
     figures: Mapping[str, float]
     sequences: Sequence[str]
     warnings: Sequence[str]
-    pictures: Sequence[bytes | Path]  # a path is read only as the page is written
+    pictures: Sequence[bytes | Path]
     details: Sequence[str] = ()
+    tables: Mapping[str, Figures] = field(default_factory=dict)
 
 
 def write_report(
@@ -36,28 +46,52 @@ def write_report(
     entries: Sequence[Entry],
     failures: Sequence[Problem],
     tables: Mapping[str, Sequence[Sequence[str]]] | None = None,
+    *,
+    passed_over: PassedOver = (),
+    terms: Mapping[str, str] | None = None,
+    plots: Sequence[VisitPlot] = (),
 ) -> None:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
-    )
-    environment.filters["embedded"] = _embedded
-    page = environment.get_template("report.html").generate(
-        title=title,
-        notes=notes,
-        entries=entries,
-        failures=failures,
-        tables=tables or {},
-        columns=list({column: None for entry in entries for column in entry.figures}),
-        colours=COLOURS,
-        titles=TITLES,
-        version=__version__,
-    )
-    write_bytes(path, (piece.encode(errors="backslashreplace") for piece in page))
+    """Write the overview. It links to the viewers that are beside it already.
+
+    Args:
+        notes: paragraphs for the top. One that starts with "Warning" stands out.
+        entries: in the order that the page opens with.
+        tables: rows of text under a row of titles, by caption.
+        terms: what the columns mean.
+    """
+    files = defaultdict(list)
+    for file, reason in passed_over:
+        files[reason].append(str(file))
+    pictures = {entry.case: [describe(_read(p)) for p in entry.pictures] for entry in entries}
+    described = [picture for each in pictures.values() for picture in each]
+    used = {name for picture in described for name in picture["key"]}
+    sequences = {e.case: ", ".join(TITLES.get(name, name) for name in e.sequences) for e in entries}
+    content: dict[str, Any] = {
+        "title": title,
+        "notes": notes,
+        "entries": entries,
+        "failures": failures,
+        "passed_over": files,
+        "tables": tables or {},
+        "terms": terms or {},
+        "plots": plots,
+        "columns": _columns(entries),
+        "sequences": sequences,
+        "pictures": pictures,
+        "key": [name for name in KEY if name in used],
+        "has_planes": any(PLANES[0] in picture["caption"] for picture in described),
+        "viewers": VIEWERS,
+        "viewed": {e.case for e in entries if viewer_path(path.parent, e.case).exists()},
+        "embedded": lambda picture: as_base64(_read(picture)),
+    }
+    write_bytes(path, rendered("report.html", **content))
 
 
-def _embedded(picture: bytes | Path) -> dict[str, Any]:
-    """Return an img element's attributes. With its size known, the page lays out undecoded."""
-    picture = picture.read_bytes() if isinstance(picture, Path) else picture
-    width, height = Image.open(io.BytesIO(picture)).size
-    source = f"data:image/webp;base64,{base64.b64encode(picture).decode()}"
-    return {"width": width, "height": height, "src": source}
+def _read(picture: bytes | Path) -> bytes:
+    return picture.read_bytes() if isinstance(picture, Path) else picture
+
+
+def _columns(entries: Sequence[Entry]) -> list[str]:
+    """Return every figure's name, in the order of the entry that has most."""
+    fullest_first = sorted(entries, key=lambda entry: -len(entry.figures))
+    return list({column: None for entry in fullest_first for column in entry.figures})

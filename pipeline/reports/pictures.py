@@ -1,118 +1,120 @@
-"""Scans with contours, in the radiological convention."""
+"""The pictures of a case that the overview and a notebook show."""
 
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
-from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
-from glioseg.transforms.core.labels import REGION_DEPTHS
+from glioseg.pipeline.reports.drawing import (
+    TINTS,
+    draw_contour,
+    draw_regions,
+    draw_tint,
+    grey_volume,
+    greys,  # noqa: F401
+    outlined,  # noqa: F401
+    shown_channel,  # noqa: F401
+    upright,  # noqa: F401
+)
+from glioseg.pipeline.reports.old_pictures import old_case_picture, planes_picture  # noqa: F401
+from glioseg.pipeline.reports.sections import Section, choose_sections, clipped
+from glioseg.pipeline.reports.templates import formatted
+from glioseg.pipeline.reports.sheet import PLANES, TILE, Plane, Tile, sheet_of
+from glioseg.pipeline.reports.view import MARK_TITLES, CaseView
+from glioseg.transforms.core.geometry import Volume, bounding_box, grown
+from glioseg.transforms.core.sequences import TITLES
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = {"WT": "#56b4e9", "TC": "#f0e442", "ET": "#d55e00"}
-
-_TILE = 300  # pixels
-# By the RAS axis that a plane cuts: the sides of the patient at the picture's left and right.
-_SIDES = {2: "RL", 1: "RL", 0: "AP"}
-_FONT = ImageFont.load_default(15)
-
-
-def shown_channel(image: np.ndarray) -> np.ndarray:
-    """Return the last channel that is not blank: FLAIR, where a case has it."""
-    return next((channel for channel in image[::-1] if channel.any()), image[-1])
-
-
-def greys(scan: np.ndarray) -> np.ndarray:
-    """Return uint8 grey levels for a scan whose background is zero."""
-    tissue = scan != 0
-    low, high = np.percentile(scan[tissue], [0.5, 99.8]) if tissue.any() else (0, 1)
-    return (np.clip((scan - low) / max(high - low, 1e-6), 0, 1) * tissue * 235).astype(np.uint8)
-
-
-def outlined(scan: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """Return (H, W, 3) uint8: a slice with each region's contour."""
-    picture = np.repeat(greys(scan)[..., None], 3, axis=2)
-    for region, depth in REGION_DEPTHS.items():
-        inside = np.pad(depths >= depth, 1)
-        around = [inside[:-2, 1:-1], inside[2:, 1:-1], inside[1:-1, :-2], inside[1:-1, 2:]]
-        edge = (np.array(around) != inside[1:-1, 1:-1]).any(axis=0)
-        picture[edge] = tuple(bytes.fromhex(COLOURS[region][1:]))
-    return picture
+_SKULL_MM = 10  # how much of the head is shown around the brain: the bone, and no face
+_BESIDE_MIDLINE_MM = 12  # on the midline, a sagittal plane would show only fluid
 
 
-def case_picture(
-    scan: Volume | None, pred: Volume, truth: Volume | None = None, regions: int = 3
-) -> bytes:
-    """Return a WebP of three planes through the tumour, and the truth in a row below.
+def case_picture(view: CaseView, *old: Any) -> bytes:
+    """Return a WebP of the whole tumour on FLAIR and of the core on T1ce, in three planes each.
 
-    The volumes may be on any grids. A prediction one slice thick is shown in that plane alone.
-    With `regions=1`, only the whole tumour is drawn.
+    With a truth, the disagreement is tinted. Lesions that those planes pass by get a last row.
+    A mask one slice thick is shown in that plane alone.
     """
-    grid = pred.grid.canonical()
-    masks = {"prediction": pred} | ({"truth": truth} if truth else {})
-    masks = {key: Volume(np.minimum(m.voxels, regions), m.affine) for key, m in masks.items()}
-    centre = _centre([mask.on(grid, order=0) for mask in reversed(masks.values())], grid)
-    rows = [(title, scan, mask) for title, mask in masks.items()]
-    return planes_picture(rows, grid, centre)
+    if old:
+        return old_case_picture(view, *old)  # type: ignore[arg-type]
+    rows = choose_sections(view)
+    sections = [section for row in rows for section in row]
+    key = [*{region: None for section in sections for region in section.regions}]
+    tiles = [[_tile(view, section) for section in row] for row in rows]
+    return sheet_of(view.case, tiles, [*key, *TINTS] if view.truth else key, _caption(view, sections))
 
 
-def planes_picture(
-    rows: Sequence[tuple[str, Volume | None, Volume]], grid: Grid, centre: Sequence[int]
-) -> bytes:
-    """Draw each (title, scan, depths) in the planes of a RAS grid that meet at a voxel."""
-    frame = _frame(rows[0][1], grid)
-    axes = [axis for axis in _SIDES if 1 not in grid.shape or grid.shape[axis] == 1]
-    planes = {axis: _plane(grid, frame, axis, centre[axis]) for axis in axes}
-    sheet = Image.new("RGB", (_TILE * len(axes), _TILE * len(rows)))
-    draw = ImageDraw.Draw(sheet)
-    for row, (title, scan, mask) in enumerate(rows):
-        for column, (axis, plane) in enumerate(planes.items()):
-            depths = upright(mask.on(plane, order=0))
-            grey = upright(scan.on(plane)) if scan else np.zeros(depths.shape)
-            x, y = column * _TILE, row * _TILE
-            sheet.paste(Image.fromarray(outlined(grey, depths)), (x, y))
-            for letter, offset in zip(_SIDES[axis], (10, _TILE - 10), strict=True):
-                draw.text((x + offset, y + _TILE - 14), letter, "white", _FONT, anchor="mm")
-        draw.text((4, row * _TILE + 2), title, "white", _FONT)
-    buffer = io.BytesIO()
-    sheet.save(buffer, "webp", quality=80, method=1)
-    return buffer.getvalue()
+def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> bytes:
+    """Return a WebP of one brain outline on every sequence, to judge alignment and extraction by.
+
+    Args:
+        heads: (X, Y, Z) by sequence. Only the brain and the bone next to it are shown.
+        brain: (X, Y, Z), true inside the brain.
+    """
+    grid = brain.grid.canonical()
+    box = bounding_box(brain.on(grid, order=0)) or tuple(slice(0, n) for n in grid.shape)
+    centre = [(side.start + side.stop) // 2 for side in box]
+    centre[0] = max(centre[0] - round(_BESIDE_MIDLINE_MM / grid.spacing_mm[0]), 0)
+    frame = grown(box, round(_SKULL_MM / grid.spacing_mm.min()), grid.shape)
+    scans = {name: grey_volume(head) for name, head in heads.items()}
+    columns = []
+    for axis, name in PLANES.items():
+        plane = Plane(grid, frame, axis, centre[axis])
+        inside = plane.pixels(brain) > 0
+        near = inside.any() & (ndimage.distance_transform_edt(~inside) < _SKULL_MM * plane.pixels_per_mm)
+        column = []
+        for sequence, scan in scans.items():
+            pixels = _coloured(plane.pixels(scan, smooth=True) * near)
+            draw_contour(pixels, inside, "brain")
+            column.append(Tile(pixels, axis, f"{TITLES[sequence]}, {name}"))
+        columns.append(column)
+    caption = "The brain's outline should follow the brain's edge in every sequence."
+    return sheet_of(case, list(zip(*columns, strict=True)), ["brain"], caption)
 
 
-def _centre(masks: Sequence[np.ndarray], grid: Grid) -> list[int]:
-    """Return a voxel in the thick of the first mask that has a tumour, narrowing axis by axis."""
-    for depths in masks:
-        if box := bounding_box(depths):
-            part = depths[box]
-            centre: list[int] = []
-            for side in box[::-1]:
-                index = int(part.reshape(-1, part.shape[-1]).sum(axis=0).argmax())
-                part = part[..., index]
-                centre.insert(0, side.start + index)
-            return centre
-    return [count // 2 for count in grid.shape]
+def _tile(view: CaseView, section: Section) -> Tile:
+    plane = Plane(view.grid, view.frame, section.axis, section.index)
+    scan = view.greys.get(section.sequence or "")
+    pixels = _coloured(plane.pixels(scan, smooth=True) if scan else np.zeros((TILE, TILE), np.uint8))
+    depths = clipped(plane.pixels(view.tumours[section.mask]), section.regions)
+    if view.truth:
+        truth = clipped(plane.pixels(view.tumours[-1]), section.regions)
+        draw_tint(pixels, truth > depths, "missed")
+        draw_tint(pixels, truth < depths, "extra")
+    draw_regions(pixels, depths, section.regions)
+    title = f"{TITLES.get(section.sequence or '', 'No scan')}, {_slice_name(view, section)}"
+    footnote, ring = view.masks[section.mask].title if view.masks[1:] else "", None
+    if mark := section.mark:
+        footnote = f"{footnote}: {mark.kind}" if footnote else _mark_name(section)
+        radius = (mark.radius_mm * 1.5 + 5) * plane.pixels_per_mm
+        ring = (*plane.pixel_of(view.index_of(mark.centre_mm)), radius)
+    return Tile(pixels, section.axis, title, footnote, ring)
 
 
-def _frame(scan: Volume | None, grid: Grid) -> tuple[np.ndarray, float]:
-    """Return the middle of the head as an index of the grid, and its longest side in mm."""
-    head = scan.cropped(box).grid if scan and (box := bounding_box(scan.voxels)) else grid
-    sides = grid.box_around(head)
-    middle = np.array([(side.start + side.stop - 1) / 2 for side in sides])
-    lengths_mm = np.array([side.stop - side.start for side in sides]) * grid.spacing_mm
-    return middle, 1.1 * max(float(lengths_mm.max()), 1)
+def _coloured(levels: np.ndarray) -> np.ndarray:
+    return np.stack([levels] * 3, axis=2)
 
 
-def _plane(grid: Grid, frame: tuple[np.ndarray, float], axis: int, index: int) -> Grid:
-    middle, side_mm = frame
-    steps = side_mm / _TILE / grid.spacing_mm
-    starts = middle - steps * (_TILE - 1) / 2
-    steps[axis], starts[axis] = 1, index
-    indices = np.diag([*steps, 1])
-    indices[:3, 3] = starts
-    return Grid(tuple(1 if each == axis else _TILE for each in range(3)), grid.affine @ indices)
+def _slice_name(view: CaseView, section: Section) -> str:
+    number = "slice" if view.is_slice else view.slice_number(section.axis, section.index)
+    return f"{PLANES[section.axis]} {number}"
 
 
-def upright(plane: np.ndarray) -> np.ndarray:
-    """Turn a plane of a RAS grid into rows and columns, as a radiologist views it."""
-    return plane.squeeze().T[::-1, ::-1]
+def _mark_name(section: Section) -> str:
+    mark = section.mark
+    return f"{MARK_TITLES[mark.kind]}, {formatted('mL', mark.volume_ml)} mL" if mark else ""
+
+
+def _caption(view: CaseView, sections: Sequence[Section]) -> str:
+    """Say in text what the tiles' labels say: on a telephone those are too small to read."""
+
+    def subject(section: Section) -> str:
+        name = _mark_name(section) or ("Whole tumour" if "WT" in section.regions else "Core")
+        owner = f" of {view.masks[section.mask].title}" if view.masks[1:] else ""
+        return name + owner + (f" on {TITLES[section.sequence]}" if section.sequence else "")
+
+    return " ".join(
+        f"{name}: {', '.join(_slice_name(view, section) for section in group)}."
+        for name, group in groupby(sections, subject)
+    )

@@ -1,1 +1,1 @@
-"""The overview `report.html`, each case's viewer, and their pictures. Nothing here imports torch."""
+"""The overview `report.html`, each case's viewer, and their pictures. It all needs no torch."""

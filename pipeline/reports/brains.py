@@ -7,8 +7,8 @@ from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.scans import read_scans
 from glioseg.transforms.core.sequences import REFERENCE_ORDER, TITLES
+from glioseg.transforms.scanner import brain_of, has_skull
 from glioseg.transforms.scanner.background import without_noise
-from glioseg.transforms.scanner.skull import skull_verdict
 
 
 def brain_scans(case: Case) -> tuple[dict[str, Volume], list[str]]:
@@ -29,6 +29,17 @@ def brain_scans(case: Case) -> tuple[dict[str, Volume], list[str]]:
 def without_faces(scans: Mapping[str, Volume]) -> tuple[dict[str, Volume], list[str]]:
     """Return the scans with all but the brain at zero, and a sentence on any that are left out."""
     scans = {name: without_noise(scan) for name, scan in scans.items()}
-    heads = [name for name, scan in scans.items() if skull_verdict(scan) != "stripped"]
-    notes = [f"{TITLES[name]} is not shown, because it may show a face." for name in heads]
-    return {name: scan for name, scan in scans.items() if name not in heads}, notes
+    heads = {name: scan for name, scan in scans.items() if has_skull(scan)}
+    if not heads:
+        return scans, []
+    names = ", ".join(TITLES[name] for name in heads)
+    try:
+        brain = brain_of(heads)
+    except InputError as error:
+        brains = {name: scan for name, scan in scans.items() if name not in heads}
+        return brains, [
+            f"Not shown, since a face may be in view: {names}. Finding the brain failed: {error}"
+        ]
+    for name, head in heads.items():
+        scans[name] = Volume(head.voxels * brain.on(head.grid, order=0), head.affine)
+    return scans, [f"So that no face is shown, all but the brain is left out of {names}."]

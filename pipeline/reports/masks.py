@@ -10,12 +10,14 @@ from glioseg.pipeline.cases.case import Problem
 from glioseg.pipeline.reports.page import Entry, PassedOver, write_report
 from glioseg.pipeline.reports.templates import formatted
 from glioseg.pipeline.reports.visits import Visit, VisitPlot
+from glioseg.transforms.core.doubt import DOUBTFUL
 
 _DOUBT = (
-    "How unsure the model is of its own mask, from 0 to 1, judged without a truth. It is one minus "
-    "the Dice that a region would score if the model's probabilities were right. Look at a "
-    "doubtful case first, but know that a model can also be sure and wrong."
-)
+    "The Dice that a region is expected to lose, going by the model's own probabilities: 0 is "
+    "sure, and 1 is no idea. A region is flagged as doubtful from {limits}, and a case's doubt is "
+    "the mean of its regions'. It needs no truth, and so can't see a lesion that the model is "
+    "sure is absent."
+).format(limits=", ".join(f"{limit:g} in {region}" for region, limit in DOUBTFUL.items()))
 _DROPPED = (
     "Candidates that the model found but was not sure of, which the clean-up took out of the "
     "mask. The viewer jumps to each."

@@ -4,9 +4,8 @@ from html import escape
 
 from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.sheet import describe
-from glioseg.pipeline.reports.templates import as_base64
+from glioseg.pipeline.reports.templates import as_base64, formatted
 from glioseg.pipeline.reports.view import CaseView
-from glioseg.pipeline.reports.templates import formatted
 
 
 def picture_html(view: CaseView) -> str:

@@ -20,8 +20,8 @@ from glioseg.pipeline.reports.drawing import (
 )
 from glioseg.pipeline.reports.old_pictures import old_case_picture, planes_picture  # noqa: F401
 from glioseg.pipeline.reports.sections import Section, choose_sections, clipped
-from glioseg.pipeline.reports.templates import formatted
 from glioseg.pipeline.reports.sheet import PLANES, TILE, Plane, Tile, sheet_of
+from glioseg.pipeline.reports.templates import formatted
 from glioseg.pipeline.reports.view import MARK_TITLES, CaseView
 from glioseg.transforms.core.geometry import Volume, bounding_box, grown
 from glioseg.transforms.core.sequences import TITLES
@@ -42,7 +42,9 @@ def case_picture(view: CaseView, *old: Any) -> bytes:
     sections = [section for row in rows for section in row]
     key = [*{region: None for section in sections for region in section.regions}]
     tiles = [[_tile(view, section) for section in row] for row in rows]
-    return sheet_of(view.case, tiles, [*key, *TINTS] if view.truth else key, _caption(view, sections))
+    return sheet_of(
+        view.case, tiles, [*key, *TINTS] if view.truth else key, _caption(view, sections)
+    )
 
 
 def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> bytes:
@@ -62,7 +64,9 @@ def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> byt
     for axis, name in PLANES.items():
         plane = Plane(grid, frame, axis, centre[axis])
         inside = plane.pixels(brain) > 0
-        near = inside.any() & (ndimage.distance_transform_edt(~inside) < _SKULL_MM * plane.pixels_per_mm)
+        near = inside.any() & (
+            ndimage.distance_transform_edt(~inside) < _SKULL_MM * plane.pixels_per_mm
+        )
         column = []
         for sequence, scan in scans.items():
             pixels = _coloured(plane.pixels(scan, smooth=True) * near)
@@ -76,7 +80,9 @@ def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> byt
 def _tile(view: CaseView, section: Section) -> Tile:
     plane = Plane(view.grid, view.frame, section.axis, section.index)
     scan = view.greys.get(section.sequence or "")
-    pixels = _coloured(plane.pixels(scan, smooth=True) if scan else np.zeros((TILE, TILE), np.uint8))
+    pixels = _coloured(
+        plane.pixels(scan, smooth=True) if scan else np.zeros((TILE, TILE), np.uint8)
+    )
     depths = clipped(plane.pixels(view.tumours[section.mask]), section.regions)
     if view.truth:
         truth = clipped(plane.pixels(view.tumours[-1]), section.regions)

@@ -24,7 +24,7 @@ def rendered(template: str, **content: Any) -> Iterator[bytes]:
 
 def formatted(name: str, value: float) -> str:
     """Write a figure to the digits that its name calls for: `WT mL`, `HD95 mm`, `Dice`."""
-    sign = "+" if "difference" in name.lower() else ""
+    name, sign = name.removesuffix(" difference"), "+" * name.endswith(" difference")
     if isinstance(value, int):
         return f"{value:{sign}d}"
     if name.endswith("mL") and 0 < value < 0.995:

@@ -1,20 +1,27 @@
 """An evaluation's result, and the folder that holds it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from glioseg.pipeline.bundle.folders import require_outside_bundles
-from glioseg.pipeline.cases.case import Case, Problem
-from glioseg.pipeline.files import locked, read_json, write_csv, write_record
-from glioseg.pipeline.reports.page import Entry, write_report
-from glioseg.pipeline.scoring.scores import FIGURES
+from glioseg.pipeline.cases.case import Case, PassedOver, Problem
+from glioseg.pipeline.files import locked, read_json, write_bytes, write_csv, write_record
+from glioseg.pipeline.reports.brains import brain_scans
+from glioseg.pipeline.reports.pictures import case_picture
+from glioseg.pipeline.reports.scores import ScoredCase, by_region, write_score_report
+from glioseg.pipeline.reports.view import CaseView, Mark, ShownMask
+from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
+from glioseg.pipeline.scoring.scores import FIGURES, Scores
 from glioseg.pipeline.scoring.summary import headline
 from glioseg.pipeline.versions import versions
 from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.geometry import Volume
 
 _FILES = ("scores.csv", "summary.csv", "compared_scores.csv", "difference.csv", "report.html")
 _Inputs = Mapping[str, list[str]]
@@ -30,7 +37,11 @@ class Evaluation:
         problems: cases that counted as misses, or whose truth could not be read.
         notes: the label schemes used, and which patients the model had seen.
         compared_scores: like `scores`, for the second predictions.
+        compared_summary: like `summary`, for the second predictions.
         difference: like `summary`, for the second predictions minus the first.
+        names: what the report calls each set of predictions.
+        passed_over: the image files that were not used, each with the reason.
+        is_slice: whether the masks are one slice thick, and were scored on that slice alone.
     """
 
     scores: pd.DataFrame
@@ -39,15 +50,24 @@ class Evaluation:
     notes: list[str]
     compared_scores: pd.DataFrame | None = None
     difference: pd.DataFrame | None = None
+    names: tuple[str, ...] = ("first", "second")
+    passed_over: list[PassedOver] = field(default_factory=list)
+    compared_summary: pd.DataFrame | None = None
+    is_slice: bool = False
 
     @property
     def tables(self) -> dict[str, list[list[str]]]:
-        tables = {
-            f"Mean of {self.scores['case'].nunique()} cases (95% interval)": headline(self.summary)
-        }
-        if self.difference is not None:
-            tables["Second predictions minus first, paired"] = headline(self.difference)
-        return tables
+        """Return the main means as rows of text, by caption."""
+        mean = "Mean of {} cases (95% interval)".format
+        if self.compared_scores is None or self.difference is None:
+            return {mean(self.scores["case"].nunique()): headline(self.summary)}
+        first, second = self.names
+        means = {first: self.summary, second: self.compared_summary}
+        return {
+            f"{name}: {mean(summary['cases'].max()).lower()}": headline(summary)
+            for name, summary in means.items()
+            if summary is not None
+        } | {f"{second} minus {first}, paired": headline(self.difference)}
 
     def __str__(self) -> str:
         tables = (
@@ -55,6 +75,31 @@ class Evaluation:
             for title, rows in self.tables.items()
         )
         return "\n".join([*self.notes, *tables])
+
+
+class Scored(NamedTuple):
+    """One prediction for one case, with its scores by region and its lesions' fates.
+
+    `finding` says why the prediction counts as a miss, if it does.
+    """
+
+    title: str
+    pred: Volume
+    scores: Mapping[str, Scores]
+    marks: Sequence[Mark]
+    finding: str | None = None
+
+
+def draw_case(
+    folder: Path, case: Case, truth: Volume, scored: Sequence[Scored], regions: Sequence[str]
+) -> bytes:
+    """Write a case's viewer, and return its picture for `write_evaluation`."""
+    scans, notes = brain_scans(case)
+    masks = [ShownMask(s.title, s.pred, s.marks, by_region(s.scores)) for s in scored]
+    warnings = [f"{each.title}: {each.finding}" for each in scored if each.finding]
+    view = CaseView(case.id, scans, masks, truth, regions, warnings, notes)
+    write_bytes(viewer_path(folder, case.id), viewer_page(view))
+    return case_picture(view)
 
 
 @contextmanager
@@ -83,11 +128,13 @@ def write_evaluation(
     cases: Sequence[Case],
     pictures: Mapping[str, bytes] | None,
 ) -> None:
+    """Write the tables, run.json and, given each case's picture, the report."""
     run = {
         "kind": "evaluation",
         "versions": versions(),
         "notes": evaluation.notes,
         "failures": [problem._asdict() for problem in evaluation.problems],
+        "passed_over": [file._asdict() for file in evaluation.passed_over],
         "inputs": inputs,
     }
     for name in _FILES:
@@ -97,32 +144,47 @@ def write_evaluation(
         if (table := getattr(evaluation, name)) is not None:
             columns = ["case", "region", *FIGURES] if "case" in table else table.columns
             write_csv(folder / f"{name}.csv", table.round(8).to_dict("records"), columns)
+    for case in cases:
+        if case.id not in (pictures or {}):  # an earlier run's viewer would be out of date
+            viewer_path(folder, case.id).unlink(missing_ok=True)
     if pictures is not None:
-        notes = [*evaluation.notes, "The cases with the lowest mean Dice come first."]
-        entries = _entries(evaluation, cases, pictures)
-        path = folder / "report.html"
-        write_report(path, "Evaluation", notes, entries, evaluation.problems, evaluation.tables)
+        _write_report(folder, evaluation, cases, pictures)
 
 
-def _entries(
-    evaluation: Evaluation, cases: Sequence[Case], pictures: Mapping[str, bytes]
-) -> list[Entry]:
-    sequences = {case.id: case.sequences for case in cases}
-    findings = dict(evaluation.problems)
-    entries = []
-    for case, table in evaluation.scores.groupby("case"):
-        case, rows = str(case), table.to_dict("records")
-        figures = {"Mean Dice": float(table["dice"].mean())}
-        figures |= {f"{row['region']} Dice": row["dice"] for row in rows}
-        figures |= {f"{row['region']} HD95 mm": row["hd95_mm"] for row in rows}
-        details = [
-            f"{row['region']}: {row['predicted_ml']:.1f} mL predicted, "
-            f"{row['true_ml']:.1f} mL true; "
-            f"lesions: {row['lesions_found']} found, {row['lesions_missed']} missed, "
-            f"{row['lesions_false']} false"
-            for row in rows
-        ]
-        warnings = [findings[case]] if case in findings else []
-        shown = [pictures[case]] if case in pictures else []
-        entries.append(Entry(case, figures, sequences[case], warnings, shown, details))
-    return sorted(entries, key=lambda entry: entry.figures["Mean Dice"])
+def _write_report(
+    folder: Path, evaluation: Evaluation, cases: Sequence[Case], pictures: Mapping[str, bytes]
+) -> None:
+    tables = [each for each in (evaluation.scores, evaluation.compared_scores) if each is not None]
+    scores = [_by_case(table) for table in tables]
+    findings = defaultdict(list)
+    for case_id, finding in evaluation.problems:
+        findings[case_id].append(finding)
+    names = evaluation.names[: len(tables)]
+    scored = [
+        ScoredCase(
+            case.id,
+            [each[case.id] for each in scores],
+            case.sequences,
+            findings[case.id],
+            pictures.get(case.id),
+        )
+        for case in cases
+        if all(case.id in each for each in scores)
+    ]
+    write_score_report(
+        folder,
+        names,
+        evaluation.notes,
+        scored,
+        evaluation.problems,
+        evaluation.tables,
+        evaluation.passed_over,
+        evaluation.is_slice,
+    )
+
+
+def _by_case(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    scores: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row in table.to_dict("records"):
+        scores[row["case"]][row["region"]] = row
+    return scores

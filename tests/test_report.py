@@ -45,16 +45,16 @@ def test_the_worst_case_comes_first_and_names_stay_text(page):
 
 
 def test_columns_sort_both_ways(page):
-    page.get_by_role("button", name="WT HD95").click()
+    page.get_by_role("button", name="WT HD95 mm").click()
     assert cases(page) == [HOSTILE, "plain", "=1+1"]
-    page.get_by_role("button", name="WT HD95").click()
+    page.get_by_role("button", name="WT HD95 mm").click()
     assert cases(page) == ["=1+1", "plain", HOSTILE]
 
 
 def test_pictures_show_with_no_other_file(page):
-    page.get_by_role("link", name="plain").click()
-    picture = page.locator("#case-2 img")
-    assert picture.evaluate("async img => (await img.decode(), img.naturalWidth)") == 900
+    page.get_by_role("link", name="plain", exact=True).click()
+    picture = page.locator("#case-plain img")
+    assert picture.evaluate("async img => (await img.decode(), img.naturalWidth)") == 840
     assert page.complaints == []
 
 

@@ -20,7 +20,7 @@ function sortBy(column, direction) {
 
 function orderSections() {
   if (document.readyState === "loading") return;
-  const links = table.querySelectorAll("tbody th a");
+  const links = table.querySelectorAll(".name a");
   const sections = [...links].map((link) => document.getElementById(link.hash.slice(1)));
   const holder = document.getElementById("sections");
   holder.replaceChildren();

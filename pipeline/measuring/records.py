@@ -1,11 +1,13 @@
 """What is known of each case in a folder of masks, as `.cases/<case>.json` stores it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from glioseg.pipeline.cases.patients import patient_of
+from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import RECORDS, require_known_format, write_record
 
 # Release 0.1.0 listed the kinds of file that it wrote, and hashed only the mask.
@@ -26,13 +28,18 @@ class CaseRecord:
         recipe: a digest of the weights, and of every setting that changes a mask.
         version: that of the glioseg which segmented it; empty for another tool's mask.
         written: the SHA-256 of each file that was written for it, by its path in the folder.
-        replaced: the same, for the files that those took the place of. After a kill, some of
-            them are still there.
+        replaced: the same, from earlier runs. Such a file is still there after a kill, or if the
+            latest run did not ask for it.
+        template: a digest of the template that its scans were saved in, if any.
+        drawn: the SHA-256 of the mask, the model's or a corrected one, that those files show.
+        covers: `volume`, or `slice` for a mask that is one slice thick and has no volumes.
         stamp: identifies the voxels of the model's own mask.
+        reference: the sequence in whose space the mask lies.
         brain: as `Brain` holds it; None without scans.
         measures: as `measure_mask` returns them.
         measured: the SHA-256 of the file that was measured.
         edited: whether that file differs from the model's mask; None for another tool's.
+        comparison: which lesions are new or gone since the visit before; empty for a first visit.
     """
 
     case: str
@@ -43,6 +50,9 @@ class CaseRecord:
     version: str = ""
     written: dict[str, str] = field(default_factory=dict)
     replaced: dict[str, str] = field(default_factory=dict)
+    template: str = ""
+    drawn: str = ""
+    covers: str = "volume"
     stamp: str = ""
     sequences: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -50,10 +60,12 @@ class CaseRecord:
     doubt: float | None = None
     region_doubt: dict[str, float] = field(default_factory=dict)
     dropped: list[dict[str, Any]] | None = None
+    reference: str = ""
     brain: dict[str, Any] | None = None
     measures: dict[str, Any] = field(default_factory=dict)
     measured: str = ""
     edited: bool | None = None
+    comparison: dict[str, Any] = field(default_factory=dict)
 
     @property
     def patient(self) -> str:
@@ -61,10 +73,16 @@ class CaseRecord:
 
     @property
     def visit(self) -> str:
-        return self.item.get("visit", "")
+        return self.item.get("visit") or split_visit(self.case)[1]
 
     def write(self, folder: Path) -> None:
         write_record(record_path(folder, self.case), asdict(self))
+
+
+def scans_item(item: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of a loader's item that says whose scans they are, and where."""
+    keys = ("case", "patient", "visit", "image", "sequences", "dicom")
+    return {key: item[key] for key in keys if key in item}
 
 
 def mask_name(case: str) -> str:
@@ -94,7 +112,7 @@ def read_record(path: Path) -> CaseRecord | None:
         return None
     require_known_format(stored, path)
     try:
-        stored = _upgraded(stored) if "inputs" in stored else stored
+        stored = _upgraded(stored) if stored.get("format_version") == 1 else stored
         return CaseRecord(**{each.name: stored[each.name] for each in fields(CaseRecord)})
     except (KeyError, TypeError):
         return None
@@ -107,4 +125,9 @@ def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     if written:
         written[mask_name(case)] = stored["mask_sha256"]
     item = {"case": case, "image": stored["inputs"]}
-    return asdict(CaseRecord(case, item, "", version="0.1.0", written=written)) | stored
+    covers = "volume" if stored.get("volumes_ml") else "slice"
+    drawn = stored.get("mask_sha256", "")
+    record = CaseRecord(
+        case, item, "", version="0.1.0", written=written, drawn=drawn, covers=covers
+    )
+    return asdict(record) | stored

@@ -1,0 +1,137 @@
+"""Putting a patient's visits in order, and finding the lesions that are new or gone."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from glioseg.pipeline.cases.patients import patient_key
+from glioseg.pipeline.cases.visits import in_visit_order
+from glioseg.pipeline.files import digest
+from glioseg.pipeline.measuring.case import reference_scan
+from glioseg.pipeline.measuring.lesions import number_lesions
+from glioseg.pipeline.measuring.records import CaseRecord
+from glioseg.pipeline.progress import progress
+from glioseg.pipeline.threads import prefetch
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.extras import require_extra
+from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.core.labels import parse_scheme, read_mask
+from glioseg.transforms.core.sequences import TITLES
+
+_THICKER = 1.5  # the ratio of two visits' slices from which a warning is given
+_SLACK_MM = 2  # for the alignment's error; half a voxel of the coarser visit is added to it
+
+
+def with_follow_up(records: Sequence[CaseRecord], masks: Mapping[str, Path]) -> list[CaseRecord]:
+    """Return the records with each patient's visits in order, and each compared with the last.
+
+    Args:
+        masks: each case's file.
+    """
+    patients = defaultdict(list)
+    for record in records:
+        patients[patient_key(record.patient)].append(record)
+    result, pairs = {}, []
+    for visits in patients.values():
+        try:
+            visits, comparison = _in_order(visits), {}
+            pairs += [pair for pair in pairwise(visits) if all("wt_ml" in r.measures for r in pair)]
+        except InputError as error:
+            comparison = {"in_order": False, "warnings": [f"Its visits were not compared. {error}"]}
+        result |= {record.case: replace(record, comparison=comparison) for record in visits}
+    if pairs:
+        futures = prefetch(lambda pair: _compared(*pair, masks), pairs)
+        bar = progress(futures, len(pairs), "Comparing visits", unit="visit")
+        for (_, later), future in zip(pairs, bar, strict=True):
+            result[later.case] = replace(later, comparison=future.result())
+    return list(result.values())
+
+
+def _in_order(records: list[CaseRecord]) -> list[CaseRecord]:
+    by_visit = {record.visit: record for record in records}
+    return [by_visit[name] for name in in_visit_order(record.visit for record in records)]
+
+
+def _compared(earlier: CaseRecord, later: CaseRecord, masks: Mapping[str, Path]) -> dict[str, Any]:
+    key = digest([(r.case, r.content, r.recipe, r.measured) for r in (earlier, later)])
+    if later.comparison.get("key") == key:
+        return later.comparison
+    result: dict[str, Any] = {"previous": earlier.case, "warnings": _differences(earlier, later)}
+    try:
+        before, after = (
+            read_mask(masks[record.case], parse_scheme(record.label_scheme))
+            for record in (earlier, later)
+        )
+        motion = _motion(earlier, later)
+        if motion is not None:
+            result |= {"key": key, "aligned": True}
+        elif before.grid.lattice_map(after.grid) is not None:
+            motion, result["aligned"] = np.eye(4), False
+            result["warnings"].append(
+                "Without scans, the visits were not aligned: new and gone lesions hold only if "
+                "the masks were in one space already."
+            )
+        else:
+            raise InputError("the masks lie on different grids, and aligning them needs the scans.")
+    except InputError as error:
+        result["warnings"].append(f"New and gone lesions were not looked for: {error}")
+        return result
+    old, now = number_lesions(before), number_lesions(after)
+    old = Volume(old.voxels, motion @ old.affine)
+    return result | {"new": _unmatched(now, old), "gone": _unmatched(old, now)}
+
+
+def _differences(earlier: CaseRecord, later: CaseRecord) -> list[str]:
+    """Warn of what changes a mask while the tumour stays the same."""
+    before, after = (record.measures["slice_mm"] for record in (earlier, later))
+    used = [", ".join(TITLES[name] for name in record.sequences) for record in (earlier, later)]
+    causes = {
+        f"Its slices are {after:g} mm thick, and the previous visit's {before:g} mm": (
+            max(before, after) >= _THICKER * min(before, after)
+        ),
+        f"It was segmented from {used[1]}, and the previous visit from {used[0]}": (
+            all(used) and used[0] != used[1]
+        ),
+        "Only one of it and the previous visit has an edited mask": (
+            {earlier.edited, later.edited} == {True, False}
+        ),
+    }
+    return [
+        f"{cause}, which by itself changes volumes." for cause, holds in causes.items() if holds
+    ]
+
+
+def _motion(earlier: CaseRecord, later: CaseRecord) -> np.ndarray | None:
+    """Return the 4x4 map from a point of the earlier visit to the same anatomy in the later."""
+    fixed, moving = reference_scan(earlier), reference_scan(later)
+    if fixed is None or moving is None:
+        return None
+    require_extra("scanner", "the visits must be aligned")
+    from glioseg.transforms.scanner.alignment import rigid_motion
+
+    try:
+        return rigid_motion(fixed, moving)
+    except InputError as error:
+        raise InputError(
+            f"aligning the visits failed, as {error}. Are both this patient's?"
+        ) from None
+
+
+def _unmatched(lesions: Volume, others: Volume) -> list[int]:
+    """Return the numbers of the lesions that come near none of the others."""
+    reach_mm = _SLACK_MM + max(*lesions.grid.spacing_mm, *others.grid.spacing_mm) / 2
+    reach = (reach_mm / others.grid.spacing_mm).astype(int)
+    padded = np.pad(others.voxels > 0, np.transpose([reach, reach]))
+    near = ndimage.maximum_filter(padded, 2 * reach + 1)
+    inside = lesions.voxels > 0
+    points = apply_affine(others.grid.indices_of(lesions.grid), np.argwhere(inside)) + reach
+    met = ndimage.map_coordinates(near, points.T, order=0, mode="grid-constant")
+    numbers = lesions.voxels[inside]
+    return np.setdiff1d(numbers, numbers[met]).tolist()

@@ -30,16 +30,22 @@ def without_faces(scans: Mapping[str, Volume]) -> tuple[dict[str, Volume], list[
     """Return the scans with all but the brain at zero, and a sentence on any that are left out."""
     scans = {name: without_noise(scan) for name, scan in scans.items()}
     heads = {name: scan for name, scan in scans.items() if has_skull(scan)}
-    if not heads:
-        return scans, []
-    names = ", ".join(TITLES[name] for name in heads)
-    try:
-        brain = brain_of(heads)
-    except InputError as error:
-        brains = {name: scan for name, scan in scans.items() if name not in heads}
-        return brains, [
-            f"Not shown, since a face may be in view: {names}. Finding the brain failed: {error}"
-        ]
-    for name, head in heads.items():
-        scans[name] = Volume(head.voxels * brain.on(head.grid, order=0), head.affine)
-    return scans, [f"So that no face is shown, all but the brain is left out of {names}."]
+    notes = []
+    while heads:
+        # Scans on different grids may not be aligned, and one's brain could lie on another's face.
+        grid = next(iter(heads.values())).grid
+        group = {
+            name: heads.pop(name) for name in list(heads) if grid.same_voxels(heads[name].grid)
+        }
+        names = ", ".join(TITLES[name] for name in group)
+        try:
+            brain = brain_of(group).on(grid, order=0)
+        except InputError as error:
+            scans = {name: scan for name, scan in scans.items() if name not in group}
+            notes.append(f"Left out, since a face may be in view: {names}. The cause: {error}")
+        else:
+            scans |= {
+                name: Volume(head.on(grid) * brain, grid.affine) for name, head in group.items()
+            }
+            notes.append(f"So that no face is shown, all but the brain is left out of {names}.")
+    return scans, notes

@@ -26,7 +26,7 @@ KEY = {
 }
 TINTS = ("missed", "extra")  # these fill an area; the others are contours
 
-_WINDOW_PERCENTILES = (0.5, 99.9)
+_PALEST_MEDIAN = 0.55  # of the window: on paler brains, contours and bright lesions are lost
 _DARKEST, _BRIGHTEST = 12, 245  # the levels of the window's ends: tissue is never quite black
 _SAMPLED = 100_000  # voxels, for a window
 _CHUNK = 100_000  # voxels that are scaled at a time, to stay in the processor's cache
@@ -42,9 +42,7 @@ def greys(scan: np.ndarray) -> np.ndarray:
     step = max(round((scan.size / _SAMPLED) ** (1 / scan.ndim)), 1)
     sample = scan[(slice(None, None, step),) * scan.ndim]
     sample = sample if sample.any() else scan
-    low, high = np.percentile(sample[sample != 0], _WINDOW_PERCENTILES) if sample.any() else (0, 1)
-    if high == low:
-        low = high - abs(high)
+    low, high = _window(sample[sample != 0]) if sample.any() else (0, 1)
     gain = (_BRIGHTEST - _DARKEST) / (high - low)
     levels = np.empty(scan.shape, np.uint8, order="F")
     count = max(_CHUNK // scan[..., 0].size, 1)
@@ -56,6 +54,13 @@ def greys(scan: np.ndarray) -> np.ndarray:
         scaled *= part != 0
         levels[..., start : start + count] = scaled
     return levels
+
+
+def _window(tissue: np.ndarray) -> tuple[float, float]:
+    low, median, high = np.percentile(tissue, (0.5, 50, 99.9)).tolist()
+    if low == high:
+        return low - abs(low), high + abs(high)
+    return low, max(high, low + (median - low) / _PALEST_MEDIAN)
 
 
 def grey_volume(scan: Volume) -> Volume:
@@ -73,15 +78,16 @@ def outlined(scan: np.ndarray, depths: np.ndarray) -> np.ndarray:
 def draw_regions(picture: np.ndarray, depths: np.ndarray, regions: Iterable[str]) -> None:
     """Draw the contours of regions, given as (H, W) depths, into an (H, W, 3) picture."""
     for region in regions:
-        draw_contour(picture, depths >= REGION_DEPTHS[region], region)
+        # An enhancing rim shares its edge with the core, and is often a few pixels thin.
+        draw_contour(picture, depths >= REGION_DEPTHS[region], region, thin=region == "ET")
 
 
-def draw_contour(picture: np.ndarray, inside: np.ndarray, colour: str) -> None:
-    """Colour the pixels on both sides of an (H, W) mask's edge, by a name in COLOURS."""
+def draw_contour(picture: np.ndarray, inside: np.ndarray, colour: str, thin: bool = False) -> None:
+    """Colour both sides of an (H, W) mask's edge, or the inner if `thin`, by a name in COLOURS."""
     around = np.pad(inside, 1)
     edge = (around[:-2, 1:-1] != inside) | (around[2:, 1:-1] != inside)
     edge |= (around[1:-1, :-2] != inside) | (around[1:-1, 2:] != inside)
-    picture[edge] = _rgb(colour)
+    picture[edge & inside if thin else edge] = _rgb(colour)
 
 
 def draw_tint(picture: np.ndarray, inside: np.ndarray, colour: str) -> None:

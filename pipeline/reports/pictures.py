@@ -78,7 +78,7 @@ def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> byt
 
 
 def _tile(view: CaseView, section: Section) -> Tile:
-    plane = Plane(view.grid, view.frame, section.axis, section.index)
+    plane = Plane(view.grid, section.frame, section.axis, section.index)
     scan = view.greys.get(section.sequence or "")
     pixels = _coloured(
         plane.pixels(scan, smooth=True) if scan else np.zeros((TILE, TILE), np.uint8)

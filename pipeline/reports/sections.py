@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from glioseg.pipeline.reports.view import MARK_TITLES, CaseView, Mark
+from glioseg.transforms.core.geometry import Box, bounding_box
 from glioseg.transforms.core.labels import REGION_DEPTHS
 
 _CORE = ("TC", "ET")
+_CORE_FRAME_MM, _CORE_MARGIN_MM = 100, 10
 _THICK_SLICE_MM = 3
 _SMALLEST_SHOWN_ML = 0.05
 _MOST_MARKS = 3
@@ -19,6 +21,7 @@ class Section:
     """One slice of `CaseView.grid`, and what is drawn on it.
 
     Attributes:
+        frame: the box of the grid that fills the tile.
         sequence: None where the case has no scan.
         mask: the number of the mask among the view's.
         mark: the lesion or candidate that the slice was chosen for, if any.
@@ -26,6 +29,7 @@ class Section:
 
     axis: int
     index: int
+    frame: Box
     sequence: str | None
     regions: tuple[str, ...]
     mask: int
@@ -45,8 +49,9 @@ def choose_sections(view: CaseView) -> list[list[Section]]:
     rows = []
     for regions in groups:
         indices, sequence = _largest_sections(view, regions), _sequence_for(view, regions)
+        frame = _around_core(view) if regions is _CORE else view.frame
         rows += [
-            [Section(axis, indices[axis], sequence, regions, mask) for axis in view.axes]
+            [Section(axis, indices[axis], frame, sequence, regions, mask) for axis in view.axes]
             for mask in range(len(view.masks))
         ]
     if view.is_slice:
@@ -63,6 +68,23 @@ def clipped(depths: np.ndarray, regions: Sequence[str]) -> np.ndarray:
 def _sequence_for(view: CaseView, regions: Sequence[str]) -> str | None:
     order = ("flair", "t2", "t1ce", "t1") if "WT" in regions else ("t1ce", "t1", "flair", "t2")
     return next((name for name in order if name in view.greys), None)
+
+
+def _around_core(view: CaseView) -> Box:
+    """Return a cube around every core: at the brain's scale, contours would hide a thin rim."""
+    cores = np.maximum.reduce([tumour.voxels for tumour in view.tumours]) >= REGION_DEPTHS["TC"]
+    if not (box := bounding_box(cores)):
+        return view.frame
+    core = view.tumours[0].grid.cropped(box)
+    side_mm = max(core.extent_mm.max() + 2 * _CORE_MARGIN_MM, _CORE_FRAME_MM)
+    frame = []
+    for inner, outer, spacing_mm in zip(
+        view.grid.box_around(core), view.frame, core.spacing_mm, strict=True
+    ):
+        count = min(round(side_mm / spacing_mm), outer.stop - outer.start)
+        start = min(max((inner.start + inner.stop - count) // 2, outer.start), outer.stop - count)
+        frame.append(slice(start, start + count))
+    return tuple(frame)
 
 
 def _largest_sections(view: CaseView, regions: Sequence[str]) -> list[int]:
@@ -118,7 +140,8 @@ def _other_marks(view: CaseView, shown: list[Section]) -> list[Section]:
         )
         if not is_cut:
             regions = _CORE if mark.region in _CORE else ("WT",)
-            added.append(Section(2, centre[2], _sequence_for(view, regions), regions, number, mark))
+            sequence = _sequence_for(view, regions)
+            added.append(Section(2, centre[2], view.frame, sequence, regions, number, mark))
         if len(added) == _MOST_MARKS:
             break
     return added

@@ -20,7 +20,7 @@ PLANES = {2: "axial", 1: "coronal", 0: "sagittal"}  # by the RAS axis that they 
 SIDES = {2: "RLAP", 1: "RLSI", 0: "APSI"}  # of the patient, at the left, right, top and bottom
 
 _LINE = 24  # pixels for a line of text
-_BRAIN_SHARE = 0.86  # of a tile's side, which leaves room for the labels
+_BRAIN_SHARE = 0.85  # of a tile's side, which leaves room for the labels
 
 
 @dataclass(frozen=True)

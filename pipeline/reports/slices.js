@@ -77,7 +77,7 @@ class Slice {
       for (let u = 0; u < image.width; u++, n += 4) {
         const grey = levelAt(scan, x + u * xu + v * xv, y + u * yu + v * yv, z + u * zu + v * zv);
         pixels[n] = pixels[n + 1] = pixels[n + 2] = ((grey - level) / width + 0.5) * 255;
-        pixels[n + 3] = grey * 32; // the background stays black under any window
+        pixels[n + 3] = (grey - 4) * 40; // the background and JPEG's ringing stay black under any window
       }
     }
     const canvas = new OffscreenCanvas(image.width, image.height);
@@ -141,8 +141,9 @@ function drawSlice(canvas, slice, picture, mask, truth, state) {
     moved.addPath(path, matrix);
     return moved;
   };
+  const thinning = clamp(-matrix.a / data.spacing[slice.across] / 3, 0.6, 1.2); // in a small picture
   const stroke = (path, name, width) => {
-    Object.assign(context, { strokeStyle: colour(name), lineWidth: width, lineCap: "square", globalAlpha: 1 });
+    Object.assign(context, { strokeStyle: colour(name), lineWidth: width * thinning, lineCap: "square", globalAlpha: 1 });
     context.stroke(onCanvas(path));
   };
   const tint = (name, test) => {

@@ -22,7 +22,7 @@ from glioseg.transforms.core.sequences import TITLES
 
 VIEWERS = "cases"  # the folder, beside report.html
 
-_DATA_BYTES = 1_780_000  # of text; with the page's code and the case's picture, under 2 MB
+_DATA_BYTES = 1_700_000  # of text; with the page's code and the case's pictures, under 2 MB
 _QUALITIES = (92, 86, 80, 74, 66, 55, 40, 25, 10)
 _MOST_VOXELS = 6_000_000  # a large brain at 1 mm has five million; finer scans are halved
 _STRIP_ROWS = 4096  # every browser decodes a picture of this height

@@ -24,6 +24,10 @@ def test_labels_round_trip_even_as_inexact_floats(depths, values, error):
         ("brats2020", [0, 1, 2, 4], [[0, 1, 0, 1], [0, 1, 1, 1], [0, 0, 0, 1]]),
         ("brats2023", [0, 1, 2, 3], [[0, 1, 0, 1], [0, 1, 1, 1], [0, 0, 0, 1]]),
         ("brats2024", [4, 1, 2, 3], [[0, 1, 0, 1], [0, 1, 1, 1], [0, 0, 0, 1]]),
+        ("brats2015", [3, 1, 2, 4], [[1, 1, 0, 1], [1, 1, 1, 1], [0, 0, 0, 1]]),
+        ("brats-ped", [4, 1, 2, 3], [[0, 1, 1, 1], [1, 1, 1, 1], [0, 1, 0, 0]]),
+        ("oedema=1,enhancing=2", [0, 1, 2, 2], [[0, 0, 1, 1], [0, 1, 1, 1], [0, 0, 1, 1]]),
+        ("necrosis=1+3,oedema=2", [0, 1, 2, 3], [[0, 1, 0, 1], [0, 1, 1, 1], [0, 0, 0, 0]]),
         ("decathlon", [0, 1, 2, 3], [[0, 0, 1, 1], [0, 1, 1, 1], [0, 0, 0, 1]]),
     ],
 )
@@ -66,10 +70,32 @@ def test_a_dataset_json_declares_the_scheme(legend, name):
     ("text", "finding"),
     [
         ("decatlon", "Did you mean decathlon"),
-        ("oedema=1,enhancing=2", "no scheme"),
+        ("oedema=1,enhancing=1", "no scheme"),
+        ("tumour=1,oedema=2", "no scheme"),
+        ("core=1,oedema=2", "unclear"),
         ("liver=1", "unclear"),
     ],
 )
 def test_an_unclear_scheme_is_refused(text, finding):
     with pytest.raises(InputError, match=finding):
         parse_scheme(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "necrosis=1+3,oedema=2",
+        "necrosis=1,3,oedema=2",
+        "necrosis = [1, 3]; edema = 2",
+        "necrosis=3,Oedema=2,necrosis=1",
+        "1=necrosis,2=oedema,3=necrosis",
+    ],
+)
+def test_a_tissue_may_have_several_values_however_they_are_typed(text):
+    scheme = parse_scheme(text)
+    assert scheme == LabelScheme(necrosis=(1, 3), oedema=2) == parse_scheme(str(scheme))
+
+
+def test_a_tissue_that_a_scheme_lacks_is_written_as_the_one_around_it():
+    assert parse_scheme("oedema=1,enhancing=2").to_labels(np.arange(4)).tolist() == [0, 1, 1, 2]
+    assert SCHEMES["brats-ped"].to_labels(np.arange(4)).tolist() == [0, 4, 2, 1]

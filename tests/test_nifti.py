@@ -65,7 +65,7 @@ def test_an_endless_stream_is_refused(tmp_path):
         read_volume(path)
 
 
-def test_an_affine_in_metres_is_refused(tmp_path):
+def test_an_affine_in_undeclared_metres_is_refused(tmp_path):
     with pytest.raises(InputError, match="no head"):
         read_volume(save(tmp_path / "a.nii", VALUES, np.diag([0.001, 0.001, 0.001, 1])))
 
@@ -82,3 +82,28 @@ def test_an_output_keeps_both_transforms_where_they_disagree():
         (expected, code), (found, found_code) = (getattr(i, form)(True) for i in (image, written))
         assert found == pytest.approx(expected, abs=1e-5)
         assert found_code == code
+
+
+@pytest.mark.parametrize(("unit", "step"), [("meter", 0.002), ("micron", 2000), ("meter", 2)])
+def test_declared_units_are_converted_and_outputs_keep_them(unit, step):
+    image = nib.Nifti1Image(VALUES, nib.affines.from_matvec(np.eye(3) * step, (step, 0, 0)))
+    image.header.set_xyzt_units(unit, "sec")
+    volume, header = read_volume(image)
+    assert volume.affine[0] == pytest.approx([2, 0, 0, 2])
+    written = as_nifti(volume, header.forms, header.form_codes)
+    assert written.affine == pytest.approx(image.affine)
+    assert read_volume(written)[0].affine == pytest.approx(volume.affine)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"quatern_b": 2}, {"qoffset_x": np.nan}, {"srow_x": 0}, {"srow_y": np.nan}]
+)
+def test_one_sound_transform_is_enough(tmp_path, damage):
+    image = nib.Nifti1Image(VALUES, affine := np.diag([-1, 2, 3, 1]))
+    image.set_qform(affine, 1)
+    header = nib.Nifti1Header(image.to_bytes()[:348])
+    for field, value in damage.items():
+        header[field] = value
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + image.to_bytes()[348:])
+    volume, found = read_volume(tmp_path / "a.nii")
+    assert as_nifti(volume, found.forms, found.form_codes).affine == pytest.approx(affine)

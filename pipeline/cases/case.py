@@ -10,6 +10,7 @@ from glioseg.pipeline.cases.patients import patient_of
 from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import digest, file_digest
 from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.formats import voxel_file
 from glioseg.transforms.core.labels import LabelScheme
 
 ANY_SPLIT = "*"
@@ -70,9 +71,11 @@ class Case:
 
 
 def item_files(item: Mapping[str, Any]) -> list[Path]:
+    """Return every file that an item's scans and mask are read from."""
     images = item["image"] if isinstance(item["image"], list | tuple) else [item["image"]]
     images = [path for series in item.get("dicom", [images]) for path in series]
-    return [Path(path) for path in (*images, item.get("label")) if path]
+    paths = [Path(path) for path in (*images, item.get("label")) if path]
+    return paths + [voxels for path in paths if (voxels := voxel_file(path)) != path]
 
 
 def item_digest(item: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from glioseg.pipeline.files import RECORDS, read_json
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.labels import LabelScheme, parse_scheme, scheme_from_legend
-from glioseg.transforms.core.nifti import is_nifti
+from glioseg.transforms.core.nifti import is_nifti, stem
 from glioseg.transforms.core.sequences import parse_series
 
 _DESCRIPTION = "dataset.json"
@@ -70,6 +70,14 @@ def find_cases(
             "case1/flair.nii.gz or case1_t1ce.nii.gz; DICOM; a dataset.json; or a CSV file."
         )
     return found
+
+
+def find_masks(root: Path, labels: str | None = None) -> CaseList:
+    """Make a case of each mask under a folder that holds masks alone."""
+    scheme = parse_scheme(labels) if labels else None
+    paths = [path for path in ([root] if root.is_file() else walk(root)) if is_nifti(path.name)]
+    cases = [Case(stem(path), label=path) for path in paths]
+    return usable(CaseList([_with_scheme(case, scheme, {}) for case in cases]), scans=False)
 
 
 def _files_under(root: Path) -> list[Path]:

@@ -17,6 +17,8 @@ from glioseg.pipeline.inference.saved_scans import encode_scans, scan_name
 from glioseg.pipeline.measuring.masks import PROBABILITIES
 from glioseg.pipeline.measuring.records import CaseRecord
 from glioseg.pipeline.measuring.tables import case_warnings
+from glioseg.pipeline.reports.brains import without_faces
+from glioseg.pipeline.reports.notebook import picture_html
 from glioseg.pipeline.reports.pictures import case_picture, review_picture
 from glioseg.pipeline.reports.view import CaseView, Mark, ShownMask
 from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
@@ -125,20 +127,26 @@ def draw_case(
     depths = Volume(scheme.to_depths(labels.voxels), labels.affine)
     figures = {"Doubt": record.region_doubt} if record.region_doubt and not record.edited else {}
     mask = ShownMask("Edited mask" if record.edited else "Mask", depths, _marks(record), figures)
-    view = CaseView(
-        record.case,
-        result.scans.volumes,
-        [mask],
-        truth,
-        scheme.regions,
-        case_warnings(record),
-        record.notes,
-    )
+    scans, notes = _shown_scans(result)
+    warnings, notes = case_warnings(record), [*record.notes, *notes]
+    view = CaseView(record.case, scans, [mask], truth, scheme.regions, warnings, notes)
     drawings = {"picture": case_picture(view), "viewer": viewer_page(view)}
     if heads := dict(result.scans.review):
         brain = heads.pop("brain")
         drawings["review"] = review_picture(record.case, heads, brain)
     return drawings
+
+
+def notebook_html(result: Segmentation) -> str:
+    """Return a result's picture, volumes and warnings, for a notebook to show."""
+    scans, notes = _shown_scans(result)
+    masks, regions = [ShownMask("Mask", result.depths)], result.scheme.regions
+    return picture_html(CaseView(result.case, scans, masks, None, regions, result.warnings, notes))
+
+
+def _shown_scans(result: Segmentation) -> tuple[dict[str, Volume], list[str]]:
+    scans = result.scans.volumes
+    return (scans, []) if result.scans_prepared else without_faces(scans)
 
 
 def _marks(record: CaseRecord) -> list[Mark]:

@@ -33,7 +33,7 @@ def own_products(
 ) -> Products:
     """Return all that the model's mask of a case gives. `CaseRecord` explains the digests."""
     mask = stamped(result.mask)
-    data, labels = gzipped(mask), Volume(np.asanyarray(mask.dataobj), mask.affine)
+    data, labels = gzipped(mask), Volume(np.asanyarray(mask.dataobj), result.depths.affine)
     record = CaseRecord(
         item["case"],
         scans_item(item),

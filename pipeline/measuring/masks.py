@@ -15,7 +15,7 @@ from glioseg.pipeline.measuring.stamps import stamp_of, was_edited
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import LabelScheme, parse_scheme, read_mask
-from glioseg.transforms.core.nifti import is_nifti, stem
+from glioseg.transforms.core.nifti import is_image, stem
 
 PROBABILITIES, SCANS = "probabilities", "scans"  # in a folder that `segment` wrote
 
@@ -135,7 +135,7 @@ def image_files(root: Path) -> Iterator[Path]:
     for path in [root] if root.is_file() else walk(root):
         above = (folder for folder in path.parents[:2] if folder.name in (PROBABILITIES, SCANS))
         is_extra = any(f != root and (f.parent / RECORDS).is_dir() for f in above)
-        if is_nifti(path.name) and (path == root or not is_extra):
+        if is_image(path.name) and (path == root or not is_extra):
             yield path
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.core.nifti import is_nifti, read_header, read_volume
+from glioseg.transforms.core.nifti import read_header, read_volume
 
 _PREFIX = "glioseg mask "
 
@@ -30,7 +30,7 @@ def stamped(mask: nib.Nifti1Image) -> nib.Nifti1Image:
 
 def was_edited(path: Path) -> bool | None:
     """Tell whether a file's voxels have changed since it was stamped; None if it has no stamp."""
-    if not is_nifti(path.name):
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
         return None
     try:
         read_header(path)  # nibabel would trust a damaged header

@@ -9,12 +9,10 @@ from .pipeline.inference.axial import AxialInferer as AxialInferer
 from .pipeline.inference.model import Segmentation as Segmentation
 from .pipeline.inference.planes import ThreePlaneInferer as ThreePlaneInferer
 from .pipeline.inference.tuned import TunedInferer as TunedInferer
+from .pipeline.measuring.measure import measure as measure
+from .pipeline.measuring.tables import Tables as Tables
 from .pipeline.model_folders import find_bundle as find_bundle
-from .pipeline.measuring.measure import measure as measure
-from .pipeline.measuring.tables import Tables as Tables
 from .pipeline.networks import FoldedUNet as FoldedUNet
-from .pipeline.measuring.measure import measure as measure
-from .pipeline.measuring.tables import Tables as Tables
 from .pipeline.networks import basic_unet as basic_unet
 from .pipeline.scoring.evaluate import evaluate as evaluate
 from .pipeline.scoring.outputs import Evaluation as Evaluation

@@ -2,12 +2,14 @@ from .api.segmenting import segment as segment
 from .api.segmenting import segment_cases as segment_cases
 from .api.training import train as train
 from .pipeline.bundle.jobs import launch as launch
-from .pipeline.bundle.weights import trained_network as trained_network
+from .pipeline.bundle.trained import trained_network as trained_network
 from .pipeline.cases.find import find_cases as find_cases
 from .pipeline.compute import choose_device as choose_device
 from .pipeline.inference.axial import AxialInferer as AxialInferer
-from .pipeline.inference.model import Segmentation as Segmentation
 from .pipeline.inference.planes import ThreePlaneInferer as ThreePlaneInferer
+from .pipeline.inference.result import Segmentation as Segmentation
+from .pipeline.inference.segmenter import CaseLoader as CaseLoader
+from .pipeline.inference.segmenter import Segmenter as Segmenter
 from .pipeline.inference.tuned import TunedInferer as TunedInferer
 from .pipeline.measuring.measure import measure as measure
 from .pipeline.measuring.tables import Tables as Tables

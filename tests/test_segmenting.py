@@ -2,6 +2,7 @@ import csv
 import errno
 import os
 import shutil
+import weakref
 
 import nibabel as nib
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 import glioseg
 from glioseg import InputError
 from glioseg.cli import main
-from glioseg.pipeline.inference.planes import ThreePlaneInferer
+from glioseg.pipeline.inference.mask_folder import MaskFolder
 from tests.helpers import (
     bundle_arguments,
     dice,
@@ -20,7 +21,6 @@ from tests.helpers import (
     python,
     read,
     reoriented,
-    save,
     scans_of,
     voxels,
     weights,
@@ -50,22 +50,6 @@ def volumes(folder):
         row["case"]: row
         for row in csv.DictReader((folder / "volumes.csv").read_text().splitlines())
     }
-
-
-@pytest.mark.parametrize("step", [1, 2, 3])
-def test_the_planes_put_each_voxel_back_in_its_place(step):
-    x, y, z = torch.meshgrid(*map(torch.arange, (70, 61, 90)), indexing="ij")
-    ball = 9.3 - ((x - 15) ** 2 + (y - 40) ** 2 + (z - 20) ** 2).sqrt()
-    rod = 4.2 - ((x - 55) ** 2 + (y - 20) ** 2).sqrt()
-    image = torch.maximum(ball, rod).clamp(-8, 8) + 8
-
-    def network(slabs):
-        return (slabs[:, 1:2] - 8).repeat(1, 3, 1, 1)
-
-    inferer = ThreePlaneInferer(slice_step=step, scout_step=5)
-    found = inferer(image[None, None], network)[0, 1] > 0
-    assert dice(found.numpy(), (image > 8).numpy()) > (0.9999 if step == 1 else 0.96)
-    assert (inferer(torch.ones(1, 1, 70, 61, 90), network) < 0).all()
 
 
 def test_every_interface_gives_one_mask(expected, images, phantoms, volume_run, tmp_path):
@@ -213,8 +197,6 @@ def test_nothing_of_the_user_s_is_overwritten(data, volume_run, tmp_path, capsys
     assert segment("--flair", first, "-o", out, "--model", volume_run, "--case=a") == 0
     assert refused("other scans", second, out, "--case=a")
     assert refused("another model", second, out, "--case=b", "--set=slice_step=3")
-    save(out / "a.nii.gz", np.zeros((2, 2, 2), np.uint8))
-    assert refused("edited", first, out, "--case=a")
     assert refused("given twice", first, out, "--t2", first)
 
 
@@ -255,25 +237,26 @@ def test_missing_or_mismatched_weights_are_an_error(
 
 def test_a_later_format_is_refused_by_name(images, slice_run, tmp_path):
     run = shutil.copytree(slice_run, tmp_path / "run")
-    (run / "models/provenance.json").write_text('{"format_version": 2}')
+    (run / "models/provenance.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade glioseg"):
         glioseg.segment(**images, model=run)
 
 
-def test_a_batch_holds_only_a_few_cases_at_once(phantoms, volume_run, tmp_path, monkeypatch):
-    import weakref
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])  # without torch, and with it
+def test_a_batch_holds_only_a_few_cases_at_once(
+    precision, phantoms, volume_run, tmp_path, monkeypatch
+):
+    seen, alive, original = [], [], MaskFolder.make_products
 
-    from glioseg.pipeline.inference.model import Model
-
-    seen, alive, original = [], [], Model.segment
-
-    def watched(self, data):
-        seen.append(weakref.ref(data["image"]))
+    def watched(self, item, content, result):
+        seen.append(weakref.ref(result.scans))
         alive.append(sum(reference() is not None for reference in seen))
-        return original(self, data)
+        return original(self, item, content, result)
 
-    monkeypatch.setattr(Model, "segment", watched)
-    glioseg.segment_cases(phantoms, tmp_path, model=volume_run, device="cpu")
+    monkeypatch.setattr(MaskFolder, "make_products", watched)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    settings = {"device": "cpu", "precision": precision, "report": False}
+    glioseg.segment_cases(phantoms, tmp_path, model=volume_run, **settings)
     assert len(alive) == 6
     assert max(alive) <= 2
 

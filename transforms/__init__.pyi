@@ -8,8 +8,10 @@ from .cleanup import CleanRegionsd as CleanRegionsd
 from .doubt import MeasureDoubtd as MeasureDoubtd
 from .dropout import RandDropSequencesBatchd as RandDropSequencesBatchd
 from .lesions import RandLesionBatchd as RandLesionBatchd
+from .lesions import RandWeakEnhancementBatchd as RandWeakEnhancementBatchd
 from .load import LoadImageSequencesd as LoadImageSequencesd
 from .middle_slice import MiddleSliced as MiddleSliced
+from .mimics import RandMimicsBatchd as RandMimicsBatchd
 from .recipes import middle_slice_preprocessing as middle_slice_preprocessing
 from .recipes import whole_volume_preprocessing as whole_volume_preprocessing
 from .regions import LabelsToRegionsd as LabelsToRegionsd

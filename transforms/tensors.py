@@ -14,7 +14,7 @@ from monai.data import MetaTensor
 from monai.data.utils import to_affine_nd
 
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Box, Grid, Volume, bounding_box
+from glioseg.transforms.core.geometry import Grid, Volume
 from glioseg.transforms.core.nifti import Header, as_nifti
 
 
@@ -58,11 +58,6 @@ def grid_from(shape: Any, affine: Any) -> Grid:
     return Grid(counts, to_affine_nd(3, torch.as_tensor(affine).numpy(force=True)))
 
 
-def box_above(values: torch.Tensor, threshold: float, margin: int = 0) -> Box | None:
-    """Return the box of (X, Y, Z) values above a threshold, which is applied on their device."""
-    return bounding_box((values > threshold).numpy(force=True), margin)
-
-
 def to_tensor(voxels: np.ndarray, affine: np.ndarray, meta: Mapping[str, Any]) -> MetaTensor:
     """Return (C, ...) voxels as a MetaTensor on the CPU, with this affine in place of meta's."""
     return MetaTensor(like(voxels, None), meta={**meta, "affine": torch.tensor(affine)})
@@ -97,8 +92,3 @@ def to_nifti(tensor: MetaTensor) -> nib.Nifti1Image:
     header = header_of(tensor, volume.grid)
     voxels = volume.voxels[0] if len(tensor) == 1 else volume.voxels
     return as_nifti(Volume(voxels, volume.affine), header.forms, header.form_codes)
-
-
-def recorded_grid(tensor: MetaTensor, name: str) -> Grid:
-    """Return the tensor's `native` grid, or as `view` its own."""
-    return native_grid(tensor) if name == "native" else grid_of(tensor)

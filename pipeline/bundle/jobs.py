@@ -22,7 +22,9 @@ def run_job(config: Config) -> Any:
             from glioseg.pipeline.training.evaluation import evaluate_model
 
             return evaluate_model(config)
-        return config["evaluator"].run()
+        from glioseg.pipeline.bundle.inference_job import run_evaluator
+
+        return run_evaluator(config)
 
 
 def launch(job: str, bundle: str) -> Any:

@@ -1,131 +1,147 @@
-"""The inference job: every case of a dataset, into a folder of masks."""
+"""The `dataloader` and the `evaluator` of the inference configs."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from ignite.engine import Events
-from monai.data import Dataset
+from monai.data import DataLoader, Dataset, decollate_batch
 from monai.engines import SupervisedEvaluator
-from monai.transforms import apply_transform
 
-from glioseg import __version__
-from glioseg.pipeline.bundle.folders import require_outside_bundles
-from glioseg.pipeline.cases.case import CaseList, Problem, item_digest, refuse
+from glioseg.pipeline.cases.case import CaseList
 from glioseg.pipeline.cases.datalists import case_from_entry
 from glioseg.pipeline.cases.find import usable
 from glioseg.pipeline.compute import gathered, own_share, rank, wait_for_all
-from glioseg.pipeline.files import digest, locked
-from glioseg.pipeline.inference.model import Model
-from glioseg.pipeline.inference.outputs import Item, MaskFolder
-from glioseg.pipeline.inference.products import encode_products
-from glioseg.pipeline.progress import log, progress
+from glioseg.pipeline.inference.batch import Batch, Pending
+from glioseg.pipeline.inference.case_files import Wanted
+from glioseg.pipeline.inference.result import Item
+from glioseg.pipeline.inference.torch_model import TorchModel
+from glioseg.pipeline.measuring.tables import Tables
+from glioseg.pipeline.progress import progress
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError, unwrapped
 
-# A case's item and content digest, with its preprocessed data unless it is done already.
-_Prepared = tuple[Item, str, Mapping[str, Any] | None]
+
+class CaseLoader(DataLoader):
+    """A loader of one case at a time, which a `Segmenter` reads ahead in threads.
+
+    Through it, a `Segmenter` reads no case that is done already, converts DICOM, goes on after a
+    case that can't be read, and gets the aligned scans. Any other engine finds a plain loader.
+
+    Args:
+        dataset: the cases, with their preprocessing as its `transform`.
+        readers: how many cases are read at once. By default that is one beside a network on the
+            CPU, whose cores more would only take, and up to eight for a GPU.
+    """
+
+    def __init__(self, dataset: Dataset, readers: int | None = None) -> None:
+        super().__init__(dataset)
+        self.readers = readers
 
 
 class Segmenter(SupervisedEvaluator):
-    """Segments one case an iteration while the next is read. A bad case stops no other.
+    """Writes a folder of masks, one case an iteration. A bad case stops no other.
 
-    `run` raises an InputError that names the failed cases, once the rest are written.
+    Handlers find the postprocessed item in `engine.state.output`, with the mask as `pred` and
+    the `Segmentation` as `result`.
 
     Args:
-        settings: all that decides a mask, besides the weights. A change redoes every case.
-        problems: cases that failed before they reached the dataset.
+        device, val_data_loader, network, inferer, postprocessing, val_handlers: as in MONAI.
+        sequences: the names of the network's input channels.
+        covers: `volume`, or `slice` if a mask is one slice thick.
+        cases: where the dataset came from, for the cases and files that did not reach it.
+        wanted: `report`, `probabilities`, `save_scans` and `template`, as for `Wanted`.
+
+    Attributes:
+        settings: the config's definitions of all that decides a mask, which the job fills in.
     """
 
     def __init__(
         self,
-        dataset: Dataset,
-        model: Model,
+        device: torch.device,
+        val_data_loader: Any,
+        network: Any,
+        inferer: Callable[..., torch.Tensor],
+        postprocessing: Callable[[Any], Any],
         output_dir: str,
-        settings: Mapping[str, Any],
-        problems: Sequence[Problem] = (),
-        report: bool = True,
+        sequences: Sequence[str],
+        covers: str = "volume",
+        cases: CaseList | None = None,
         val_handlers: Sequence[Any] = (),
+        **wanted: Any,
     ) -> None:
         super().__init__(
-            model.device,
-            [],
-            model.network_def,
-            inferer=model.inferer,
+            device,
+            val_data_loader,
+            network,
+            inferer=inferer,
+            iteration_update=lambda _, case: self._segment(case),
             val_handlers=val_handlers,
             decollate=False,
         )
-        self.dataset, self.model, self.problems, self.report = dataset, model, problems, report
-        self.folder, self.settings = Path(output_dir), settings
-        self._failures: list[Problem] = []
+        self.loader, self.folder, self.covers = val_data_loader, Path(output_dir), covers
+        self.cases, self.wanted = cases or CaseList([]), Wanted(**wanted)
+        self.settings: Mapping[str, Any] = {}
+        if not hasattr(getattr(val_data_loader, "dataset", None), "data"):
+            raise InputError("The config's `dataloader` must load a MONAI `Dataset` of cases.")
+        preprocessing = val_data_loader.dataset.transform
+        self.model = TorchModel(preprocessing, network, inferer, postprocessing, device, sequences)
 
-    @cached_property
-    def outputs(self) -> MaskFolder:
-        return MaskFolder(self.folder, digest(self.model.description, self.settings, __version__))
+    def run(self, global_epoch: int = 1) -> Tables | None:
+        """Segment every case, and return the tables; of several processes, only the first does.
 
-    def run(self, global_epoch: int = 1) -> None:
-        folder = self.folder
-        require_outside_bundles(folder)
-        if not self.dataset.data:
-            refuse(self.problems)
-        self.network = self.model.network
-        # Items may come from a user's own `dataset::data`, so they are checked here too.
-        found = usable(CaseList([case_from_entry(item, Path()) for item in self.dataset.data]))
-        items = own_share([case.item() for case in found.cases])
-        with ExitStack() as stack:
-            if rank() == 0:
-                stack.enter_context(locked(folder))
-                self.outputs.claim([case.id for case in found.cases])
-            wait_for_all()
-            self._failures = []
-            if items:
-                self._segment_all(items, global_epoch)
-            failed = gathered(self._failures)
-            failures = [*self.problems, *found.problems, *failed]
-            if rank() == 0:
-                self.outputs.summarise(self.model.description, self.settings, failures, self.report)
-        log.info("The masks of %d cases are in %s", len(found.cases) - len(failed), folder)
-        refuse(failures)
-
-    def _segment_all(self, items: Sequence[Item], global_epoch: int) -> None:
-        # A GPU needs several readers to feed it; on a CPU they would only take the network's cores.
-        readers = 1 if self.model.device.type == "cpu" else None
-        self.data_loader = zip(items, prefetch(self._prepare, items, readers), strict=True)
-        self.state.epoch_length = len(items)
-        bar = progress(None, len(items), "Segmenting", unit="case")
-        with bar, self.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update()):
+        An InputError names the cases that failed, once the others are written.
+        """
+        # The folder is claimed after the user's own handlers have started: one may load weights.
+        with ExitStack() as stack, self.add_event_handler(Events.STARTED, self._start, stack):
+            self.data_loader, self.state.epoch_length = self._pending(), None
             super().run(global_epoch)
+            failures = gathered(self._batch.failures)
+            tables = None if rank() else self._batch.summarise(failures)
+        self._batch.raise_failures(failures)
+        return tables
 
-    def _prepare(self, item: Item) -> _Prepared:
-        scans = {key: value for key, value in item.items() if key != "label"}
-        content = item_digest(scans)
-        if self.outputs.is_done(scans, content, self.report):
-            return scans, content, None
-        readable = scans
-        if "dicom" in scans:
-            from glioseg.pipeline.dicom.convert import with_converted_series
+    def _start(self, stack: ExitStack) -> None:
+        self.model = replace(self.model)  # so that it looks at the weights anew
+        # Items may come from a user's own `dataset::data`, so they are checked here too.
+        listed = [case_from_entry(item, Path()) for item in self.loader.dataset.data]
+        self._ids = [case.id for case in listed]
+        found = usable(CaseList(listed)) + replace(self.cases, cases=[])
+        description = self.model.origin | {"covers": self.covers}
+        self._batch = Batch(found, self.folder, description, self.settings, self.wanted)
+        if rank() == 0:
+            stack.enter_context(self._batch.claim())
+        wait_for_all()
 
-            log.info("%s: %s", scans["case"], scans.get("notes", ""))
-            readable = with_converted_series(scans)
-        return scans, content, apply_transform(self.dataset.transform, readable)
+    def _pending(self) -> Iterator[Pending]:
+        entries = dict(zip(self._ids, self.loader.dataset.data, strict=True))
+        items = {c.id: {**entries[c.id], **c.item()} for c in own_share(self._batch.found.cases)}
+        own = isinstance(self.loader, CaseLoader) and type(self.loader.dataset) is Dataset
+        cases = self._read_ahead(items.values()) if own else self._from_loader(items)
+        yield from filter(None, progress(cases, len(items), "Segmenting", unit="case"))
 
-    def _iteration(self, engine: Any, batchdata: tuple[Item, Future[_Prepared]]) -> dict[str, Any]:
-        item, future = batchdata
-        try:
-            with unwrapped():
-                scans, content, data = future.result()
-                if data is None:
-                    return {"case": item["case"]}
-                result = self.model.segment(data)
-                files = encode_products(item, data, result, self.report)
-        except Exception as error:
-            finding = (
-                str(error) if isinstance(error, InputError) else repr(error.__cause__ or error)
-            )
-            self._failures.append(Problem(item["case"], finding))
-            return {"case": item["case"]}
-        self.outputs.save(scans, content, result, files)  # a full disk does stop the batch
-        return {"case": item["case"], "result": result}
+    def _read_ahead(self, items: Iterable[Item]) -> Iterator[Pending | None]:
+        readers = self.loader.readers or (1 if self.state.device.type == "cpu" else None)
+        for future in prefetch(lambda i: self._batch.read(i, self.model.prepare), items, readers):
+            yield future.result()
+
+    def _from_loader(self, items: Mapping[str, Item]) -> Iterator[Pending | None]:
+        """Take the cases as the user's loader gives them, which stops at one that it can't read."""
+        with unwrapped():
+            loaded = (data for batch in self.loader for data in decollate_batch(batch))
+            for index, data in enumerate(loaded):
+                if item := items.get(data.get("case") or self._ids[index]):
+                    yield self._batch.read(item, lambda _, data=data: data)  # type: ignore[misc]
+
+    def _segment(self, case: Pending) -> dict[str, Any]:
+        output = {"case": case.item["case"]}
+
+        def segment(item: Item, prepared: Any) -> Any:
+            output.update(self.model.predict(prepared))
+            return output.setdefault("result", self.model.result(item, output))
+
+        self._batch.write(case, segment)
+        return output

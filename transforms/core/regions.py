@@ -14,6 +14,7 @@ from glioseg.transforms.core.labels import (
     LabelScheme,
     parse_scheme,
 )
+from glioseg.transforms.core.planes import sigmoid
 
 
 def labels_to_regions(
@@ -32,12 +33,6 @@ def labels_to_regions(
         for region in regions
     ]
     return np.stack(channels, dtype=np.uint8)
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """Return the probabilities of float32 logits."""
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logits))
 
 
 def region_probabilities(logits: np.ndarray, regions: int) -> np.ndarray:

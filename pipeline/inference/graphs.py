@@ -1,0 +1,96 @@
+"""A trained network as ONNX graphs, which run on a CPU without torch."""
+
+import hashlib
+import platform
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glioseg.pipeline.files import read_json
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.runtime import open_session
+
+INDEX = Path("models/graphs.json")  # the digests of the graphs, and of what they were made from
+FILES = {"float32": Path("models/model.onnx"), "int8": Path("models/model_int8.onnx")}
+PRECISIONS = ("auto", "float32")  # the settings that a graph can honour
+SELF_TEST = 200  # the 8-bit graph's second output, on a CPU whose sums of bytes don't saturate
+_PIXELS_PER_CALL = 2**16  # few enough to stay in the caches
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Maps (N, C, H, W) float32 to logits. Several threads may call it at once.
+
+    Attributes:
+        precision: float32 or int8.
+    """
+
+    session: Any
+    precision: str
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        count = max(_PIXELS_PER_CALL // image[0, 0].size, 1)
+        parts = (image[first : first + count] for first in range(0, len(image), count))
+        return np.concatenate([self.session.run(["logits"], {"image": p})[0] for p in parts])
+
+
+def mean_logits(graphs: Sequence[Graph], image: np.ndarray) -> np.ndarray:
+    """Return the logits of one graph, or the mean of an ensemble's."""
+    return np.mean([graph(image) for graph in graphs], axis=0) if graphs[1:] else graphs[0](image)
+
+
+def open_graph(
+    read: Callable[[str], bytes | None], precision: str, threads: int | None = None
+) -> Graph | None:
+    """Return the fastest graph that this CPU computes rightly, or None if there is none.
+
+    Args:
+        read: gives the content of the `int8` or the `float32` graph, or None if it is missing.
+        precision: `auto`, or `float32` to leave 8 bits off.
+        threads: how many compute one call.
+    """
+    if precision == "auto" and has_fast_integers() and (content := read("int8")):
+        session = open_session(content, threads)
+        blank = np.zeros((1, session.get_inputs()[0].shape[1], 32, 32), np.float32)
+        if (session.run(["self_test"], {"image": blank})[0] == SELF_TEST).all():
+            return Graph(session, "int8")
+    content = read("float32")
+    return Graph(open_session(content, threads), "float32") if content else None
+
+
+def stored_graph(
+    root: Path, precision: str, threads: int | None = None, **expected: Any
+) -> Graph | None:
+    """Return a bundle's graph as `open_graph` does, but never one that is stale or damaged.
+
+    Args:
+        expected: what its index must hold, such as the digest of the weights in use.
+    """
+    try:
+        index = read_json(root / INDEX)
+    except (OSError, InputError):
+        return None
+    if not isinstance(index, dict) or any(index.get(k) != v for k, v in expected.items()):
+        return None
+
+    def read(kind: str) -> bytes | None:
+        content = path.read_bytes() if (path := root / FILES[kind]).is_file() else b""
+        return content if hashlib.sha256(content).hexdigest() == index.get(kind) else None
+
+    return open_graph(read, precision, threads)
+
+
+def has_fast_integers() -> bool:
+    """Tell whether this CPU has instructions for dot products of bytes.
+
+    Without them, 8 bits are hardly faster than float32, and on x86 their sums can saturate.
+    """
+    if (path := Path("/proc/cpuinfo")).is_file():
+        with path.open() as lines:
+            flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        return not {"avx512_vnni", "avx_vnni", "asimddp"}.isdisjoint(flags.split())
+    simd = np.show_config(mode="dicts")["SIMD Extensions"]
+    return platform.machine().lower() == "arm64" or "AVX512_ICL" in simd.get("found", ())

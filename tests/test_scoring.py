@@ -11,7 +11,8 @@ from scipy import ndimage
 
 import glioseg
 from glioseg.cli import main
-from glioseg.pipeline.scoring.lesions import _dilated
+from glioseg.pipeline.scoring.lesions import dilated, lesion_marks
+from glioseg.pipeline.scoring.rules import RULES
 from glioseg.pipeline.scoring.scores import score_masks
 from glioseg.transforms.core.geometry import Volume
 from tests.helpers import reoriented, save
@@ -24,8 +25,9 @@ def mask(*boxes, value=1):
     return result
 
 
-def score(pred, truth, spacing=(1, 1, 1)):
-    return score_masks(pred, Volume(truth, np.diag([*spacing, 1.0])), ["WT"])["WT"]
+def score(pred, truth, spacing=(1, 1, 1), rules="glioma2023", region="WT"):
+    truth = Volume(truth, np.diag([*spacing, 1.0]))
+    return score_masks(pred, truth, [region], RULES[rules])[region]
 
 
 def subset(scores, *names):
@@ -71,6 +73,36 @@ def test_a_lesion_of_50_cubic_mm_is_left_out(spacing, missed):
     assert subset(score(truth, truth, spacing), *COUNTS) == (1 + missed, 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("rules", "region", "gap", "ignored"),
+    [
+        ("glioma2024", "WT", 6, 20),
+        ("glioma2024", "ET", 6, 10),
+        ("metastases", "WT", 2, 2),
+        ("meningioma", "WT", 2, 50),
+        ("paediatric", "WT", 10, 10),
+    ],
+)
+def test_each_challenge_has_its_own_gap_and_threshold(rules, region, gap, ignored):
+    def lesions(box):
+        truth = mask(CUBE, box, value=3)
+        return score(truth, truth, rules=rules, region=region)["lesions_found"]
+
+    assert [lesions(np.s_[15 + n : 40, 5:15, 5:15]) for n in (gap, gap + 1)] == [1, 2]
+    assert [lesions(np.s_[:n, 45, 35]) for n in (ignored, ignored + 1)] == [1, 2]
+
+
+def test_each_lesion_has_its_fate_place_and_volume():
+    affine = nib.affines.from_matvec(np.diag([-1, 1, 2]), (100, 0, 0))
+    pred, truth = Volume(mask(CUBE, np.s_[30, 45, 2]), affine), Volume(mask(CUBE, FAR), affine)
+    marks = {m.kind: (*m.centre_mm, m.volume_ml) for m in lesion_marks(pred, truth, ["WT", "ET"])}
+    assert marks == {
+        "found": pytest.approx((90.5, 9.5, 19, 2)),
+        "missed": pytest.approx((58, 32, 44, 0.25)),
+        "false": pytest.approx((70, 45, 4, 0.002)),
+    }
+
+
 def blobs(seed, level):
     return (
         ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(22, 19, 16)), 1.5) > level
@@ -88,7 +120,7 @@ def test_hd95_is_that_of_surface_distance(seed, spacing, level):
 @given(st.integers(0, 999))
 def test_dilation_is_scipy_s(seed):
     seeds, element = blobs(seed, 0.2), ndimage.generate_binary_structure(3, 2)
-    assert np.array_equal(_dilated(seeds), ndimage.binary_dilation(seeds, element, iterations=3))
+    assert np.array_equal(dilated(seeds, 3), ndimage.binary_dilation(seeds, element, iterations=3))
 
 
 @pytest.fixture
@@ -151,6 +183,76 @@ def test_another_evaluation_s_folder_is_not_overwritten(folders, tmp_path):
         glioseg.evaluate(pred, truth, tmp_path / "out", labels="brats2020", report=False)
     with pytest.raises(glioseg.InputError, match="another run"):
         glioseg.evaluate(truth, truth, tmp_path / "out", labels="brats2020")
+
+
+def test_the_run_says_which_lesion_rules_it_applied(folders):
+    pred, truth, _ = folders
+    notes = [
+        glioseg.evaluate(pred, truth, labels="brats2020", lesion_rules=rules).notes[0]
+        for rules in (None, "metastases")
+    ]
+    assert "2023 glioma" in notes[0]
+    assert "metastases" in notes[1]
+
+
+def test_paediatric_labels_must_be_declared(folders, tmp_path):
+    labels, name = folders[2], "BraTS-PED-09001-000"
+    truth = np.uint8([0, 2, 4, 0, 1])[labels]
+    truth[7, 7:13, 7:13] = 3
+    pair = save(tmp_path / f"p/{name}.nii", labels), save(tmp_path / f"t/{name}-seg.nii", truth)
+    with pytest.raises(glioseg.InputError, match="--labels: brats-ped"):
+        glioseg.evaluate(*pair)
+    result = glioseg.evaluate(*pair, labels="brats-ped", prediction_labels="brats2020")
+    assert result.scores["dice"].tolist() == [1] * 3
+    assert "--lesion-rules paediatric" in result.notes[0]
+    with pytest.raises(glioseg.InputError, match="far better as brats20"):
+        glioseg.evaluate(*pair, labels="brats-ped")
+
+
+def test_an_assumed_scheme_in_which_a_region_never_occurs_is_refused(folders):
+    pred, truth, labels = folders
+    for path in pred.iterdir():
+        save(path, np.uint8([0, 1, 1, 0, 2])[labels])
+    with pytest.raises(glioseg.InputError, match=r"never hold ET.*--prediction-labels"):
+        glioseg.evaluate(pred, truth, labels="brats2020")
+    declared = {"labels": "brats2020", "prediction_labels": "oedema=1,enhancing=2"}
+    result = glioseg.evaluate(pred, truth, **declared)
+    assert result.scores["dice"][:3].tolist() == pytest.approx([1, 2 * 64 / (64 + 216), 1])
+    assert "has no necrosis" in str(result)
+
+
+def test_swapped_tissues_are_not_scored_in_silence(folders, tmp_path):
+    labels = folders[2]
+    pred = save(tmp_path / "p/a.nii", np.uint8([0, 2, 1, 0, 3])[labels])
+    truth = save(tmp_path / "t/a.nii", np.minimum(labels, 3))
+    with pytest.raises(glioseg.InputError, match="far better as decathlon"):
+        glioseg.evaluate(pred, truth, tmp_path / "out", labels="brats2023")
+    assert not list((tmp_path / "out").rglob("*.html"))
+
+
+@pytest.mark.parametrize("with_scan", [True, False])
+def test_a_truth_that_lost_its_origin_is_blamed(folders, with_scan):
+    pred, truth, labels = folders
+    placed = nib.affines.from_matvec(np.eye(3), (-30, 20, 0))
+    for path in [pred / "b.nii.gz", *[truth / "b_flair.nii.gz"] * with_scan]:
+        save(path, labels, placed)
+    result = glioseg.evaluate(pred, truth, labels="brats2020")
+    ((case, finding),) = result.problems
+    assert (case, "true mask" in finding, "--match-voxels" in finding) == ("b", True, True)
+    assert result.scores["dice"].tolist() == [1] * 6
+    result = glioseg.evaluate(pred, truth, labels="brats2020", match_voxels=True)
+    assert (result.scores["dice"].tolist(), result.problems) == ([1] * 9, [])
+
+
+def test_a_misplaced_prediction_is_a_miss_and_a_cropped_truth_is_not(folders):
+    pred, truth, labels = folders
+    for case in "ab":
+        save(truth / f"{case}_flair.nii.gz", labels)
+    corner = nib.affines.from_matvec(np.eye(3), (5, 5, 5))
+    save(pred / "a.nii.gz", labels, corner)
+    save(truth / "b_seg.nii.gz", labels[CUBE], corner)
+    result = glioseg.evaluate(pred, truth, labels="brats2020")
+    assert result.scores.groupby("case")["dice"].mean()[["a", "b"]].tolist() == [0, 1]
 
 
 def test_the_official_scorer_s_figures(real_data):

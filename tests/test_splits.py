@@ -9,6 +9,7 @@ from monai.data import load_decathlon_datalist
 from glioseg import find_cases
 from glioseg.cli import main
 from glioseg.pipeline.cases.case import Case
+from glioseg.pipeline.cases.overlap import Overlap, overlap
 from glioseg.pipeline.cases.splits import split_cases
 from glioseg.pipeline.training.cohort import find_cohort
 from tests.helpers import ROOT, read
@@ -86,3 +87,19 @@ def test_a_manifest_keeps_its_cases_and_split_when_moved_with_them(data, tmp_pat
     moved = data.rename(tmp_path / "moved")
     assert ids(find_cohort(moved / "m.json", "middle_slice", ["flair"]).sides) == expected
     assert len(load_decathlon_datalist(moved / "m.json", True, "training")) == 5
+
+
+def test_patients_whose_ids_cannot_be_matched_are_not_called_new():
+    model = {"trained_on": ["BraTS20_Training_301", "p1"], "chosen_on": ["BraTS-SSA-00012"]}
+    expected = Overlap(
+        trained_on=["TCGA-DU-7304", "P1_week-3"],
+        chosen_on=["BraTS-SSA-00012-000"],
+        new=["Brats18_CBICA_AAP_1", "BraTS-SSA-00013-000", "p22"],
+        unknown=["BraTS2021_00002", "BRATS_001", "anna"],
+    )
+    cases = [Case(name) for names in vars(expected).values() for name in names]
+    assert overlap(cases, model) == expected
+    (note,) = overlap(cases[-3:], model).notes()
+    assert "unknown" in note
+    both = {"trained_on": ["BraTS20_Training_301", "BraTS2021_00003"]}
+    assert overlap([Case("BraTS2021_00002")], both).unknown

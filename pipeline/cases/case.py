@@ -11,7 +11,7 @@ from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import digest, file_digest
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.formats import voxel_file
-from glioseg.transforms.core.labels import LabelScheme
+from glioseg.transforms.core.labels import SCHEMES, LabelScheme
 
 ANY_SPLIT = "*"
 
@@ -51,6 +51,20 @@ class Case:
     @property
     def files(self) -> tuple[Path, ...]:
         return (*self.images, self.label) if self.label else self.images
+
+    def require_scheme(self) -> LabelScheme:
+        """Return the label scheme; if nothing has declared one, an InputError says how to."""
+        if self.scheme:
+            return self.scheme
+        if "brats-ped-" in self.id.lower():
+            raise InputError(
+                "the editions of BraTS-PED give one id different labels. Declare yours with "
+                "--labels: brats-ped from 2024 on, or brats2023 if 3 is the enhancing tumour."
+            )
+        raise InputError(
+            "nothing says what its mask's values mean. Declare it with --labels: "
+            f"{', '.join(SCHEMES)}, or values as in necrosis=1,oedema=2,enhancing=4."
+        )
 
     def item(self) -> dict[str, Any]:
         """Return the dictionary that `LoadImageSequencesd` takes."""

@@ -80,7 +80,7 @@ def scheme_of_layout(case_id: str) -> LabelScheme | None:
     """Return the label scheme of the BraTS edition that the id comes from, if any."""
     if re.match(r"brats(1[789]|20|2021)_", case_id, re.IGNORECASE):
         return SCHEMES["brats2020"]
-    if visit := re.fullmatch(r"brats-[a-z]+-\d{5}-(\d{3})", case_id, re.IGNORECASE):
+    if visit := re.fullmatch(r"brats-(?!ped)[a-z]+-\d{5}-(\d{3})", case_id, re.IGNORECASE):
         # Visits after treatment are numbered from 100.
         return SCHEMES["brats2024" if int(visit[1]) >= 100 else "brats2023"]
     return None

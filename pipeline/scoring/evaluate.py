@@ -1,42 +1,32 @@
 """Scoring folders of predictions against the truth."""
 
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from glioseg.pipeline.bundle.settings import absolute
-from glioseg.pipeline.cases.case import Case, CaseList, Problem, refuse
-from glioseg.pipeline.cases.checks import require_scheme
+from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem, refuse, some
+from glioseg.pipeline.cases.masks import find_masks
+from glioseg.pipeline.files import absolute_path, claimed
 from glioseg.pipeline.progress import log, progress
-from glioseg.pipeline.reports.pictures import case_picture
-from glioseg.pipeline.scoring.outputs import Evaluation, claimed, write_evaluation
-from glioseg.pipeline.scoring.predictions import Predictions
-from glioseg.pipeline.scoring.scores import MISS, Scores, score_masks
+from glioseg.pipeline.reports.viewer import viewer_path
+from glioseg.pipeline.scoring.assumptions import check_assumed_scheme
+from glioseg.pipeline.scoring.case import CaseScorer
+from glioseg.pipeline.scoring.notes import prediction_notes
+from glioseg.pipeline.scoring.outputs import _FILES as RESULTS
+from glioseg.pipeline.scoring.outputs import Evaluation, write_evaluation
+from glioseg.pipeline.scoring.predictions import ASSUMED, Predictions
+from glioseg.pipeline.scoring.rules import parse_rules, rules_note
 from glioseg.pipeline.scoring.summary import differences, summarise
-from glioseg.pipeline.scoring.truth import find_truth
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import SchemeError, read_mask
-from glioseg.transforms.core.scans import read_scans
-from glioseg.transforms.core.sequences import REFERENCE_ORDER
+from glioseg.transforms.core.labels import SchemeError
 
 _Path = str | PathLike[str]
-
-
-@dataclass
-class _Scored:
-    """One folder of predictions, as it is being scored."""
-
-    rows: list[dict[str, object]] = field(default_factory=list)
-    pictures: dict[str, bytes] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
 
 
 def evaluate(
@@ -47,22 +37,29 @@ def evaluate(
     compare: _Path | None = None,
     labels: str | None = None,
     prediction_labels: str | None = None,
+    lesion_rules: str | None = None,
+    match_voxels: bool = False,
     report: bool = True,
 ) -> Evaluation:
-    """Score any tool's masks as BraTS 2023 does. Failed cases are named in `problems`.
+    """Score any tool's masks as BraTS does. Failed cases are named in the result's `problems`.
 
     Args:
         predictions: a folder of masks named for their cases, or one mask.
-        truth: a dataset in any layout, a folder of masks, or one mask.
+        truth: a data set in any layout, a folder of masks, or one mask.
         output_dir: where the tables and the report go; without it, nothing is written.
         compare: a second folder of predictions, for its paired difference from the first.
         labels: the truth's label scheme, where its layout implies none.
         prediction_labels: the predictions' scheme, if it is not the truth's.
+        lesion_rules: glioma2023 (the default), glioma2024, metastases, meningioma or paediatric.
+        match_voxels: compare masks of one shape voxel for voxel where their headers disagree.
+        report: whether to write report.html and each case's viewer.
     """
-    roots = [Path(absolute(root)) for root in (predictions, compare) if root]
-    folder = Path(absolute(output_dir)) if output_dir else None
-    found = find_truth(Path(absolute(truth)), labels)
-    return score_folders(roots, found, folder, prediction_labels, report)
+    roots = [absolute_path(root) for root in (predictions, compare) if root]
+    folder = absolute_path(output_dir) if output_dir else None
+    found = find_masks(absolute_path(truth), labels)
+    return score_folders(
+        roots, found, folder, prediction_labels, report, lesion_rules, match_voxels
+    )
 
 
 def score_folders(
@@ -71,30 +68,27 @@ def score_folders(
     folder: Path | None,
     labels: str | None = None,
     report: bool = True,
+    lesion_rules: str | None = None,
+    match_voxels: bool = False,
 ) -> Evaluation:
-    cases = _scorable(truth)
-    sets = [Predictions(root, cases, labels) for root in roots]
-    patients = {case.id: case.patient for case in cases}
+    """Score one or two folders of masks against cases that have been found; see `evaluate`."""
+    cases, rules = _scorable(truth), parse_rules(lesion_rules)
+    sets = [Predictions(*named, cases, labels) for named in zip(roots, _names(roots), strict=True)]
     inputs = {"predictions": [str(root) for root in roots], "truth": [str(c.label) for c in cases]}
-    with claimed(folder, inputs):
-        scored = [
-            _score_all(each, cases, report and bool(folder) and each is sets[0]) for each in sets
-        ]
-        tables = [pd.DataFrame(each.rows) for each in scored]
-        evaluation = Evaluation(
-            tables[0],
-            summarise(tables[0], patients),
-            [*truth.problems, *dict.fromkeys(p for each in scored for p in each.problems)],
-            [note for each in sets for note in _notes(each, truth.cases)],
-        )
-        if len(tables) > 1:
-            difference = summarise(differences(*tables), patients)
-            evaluation = replace(evaluation, compared_scores=tables[1], difference=difference)
+    claim = folder and claimed(folder, "run.json", RESULTS, lambda old: _conflict(old, inputs))
+    with claim or nullcontext():
+        try:
+            scorer = CaseScorer(sets, rules, match_voxels, folder if report else None)
+            scored = _score_all(scorer, cases)
+        except SchemeError:  # the viewers that were written show the wrong tissues
+            for path in [viewer_path(folder, case.id) for case in cases] if folder else ():
+                path.unlink(missing_ok=True)
+            raise
+        evaluation = _evaluation(scored, sets, truth, rules_note(rules, (c.id for c in cases)))
         if folder:
-            write_evaluation(
-                folder, evaluation, inputs, cases, scored[0].pictures if report else None
-            )
-    log.info("%s", evaluation)
+            write_evaluation(folder, evaluation, inputs, cases, scored.pictures if report else None)
+    for text in filter(None, [truth.summary(), evaluation]):
+        log.info("%s", text)
     return evaluation
 
 
@@ -105,91 +99,90 @@ def _scorable(truth: CaseList) -> list[Case]:
         raise InputError(f"None of the true cases, such as {truth.cases[0].id}, has a mask.")
     for case in cases:
         try:
-            require_scheme(case)
+            case.require_scheme()
         except InputError as error:
             raise InputError(f"{case.id}: {error}") from None
     return cases
 
 
-def _score_all(predictions: Predictions, cases: Sequence[Case], pictures: bool) -> _Scored:
-    scored = _Scored()
-    futures = prefetch(lambda case: _score_case(predictions, case, pictures), cases)
-    for case, future in zip(
-        cases, progress(futures, len(cases), "Scoring", unit="case"), strict=True
-    ):
+def _names(roots: Sequence[Path]) -> list[str]:
+    """Name each set by its folder, with as many parents as tell the sets apart."""
+    for depth in range(1, max(len(root.parts) for root in roots)):
+        if len(set(names := ["/".join(root.parts[-depth:]) for root in roots])) == len(roots):
+            return names
+    return ["first", "second"][: len(roots)]
+
+
+def _conflict(earlier: Mapping[str, Any], inputs: Mapping[str, list[str]]) -> str | None:
+    """Let only an evaluation of the same predictions, on the same cases or more, replace one."""
+    old = earlier.get("inputs", {})
+    same = old.get("predictions", [])[:1] == inputs["predictions"][:1]
+    return (
+        None if same and set(old["truth"]) <= set(inputs["truth"]) else "the results of another run"
+    )
+
+
+@dataclass
+class _Scored:
+    """Every case's results: a table for each set of predictions."""
+
+    tables: list[pd.DataFrame] = field(default_factory=list)
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def _score_all(scorer: CaseScorer, cases: Sequence[Case]) -> _Scored:
+    result = _Scored()
+    rows: list[list[dict[str, Any]]] = [[] for _ in scorer.sets]
+    futures = progress(prefetch(scorer, cases), len(cases), "Scoring", unit="case")
+    for case, future in zip(cases, futures, strict=True):
         try:
-            scores, finding, picture = future.result()
+            scored, picture = future.result()
         except SchemeError as error:  # a wrong scheme makes every other case's score suspect too
             raise SchemeError(f"{case.id}: {error}") from None
         except InputError as error:
-            scored.problems.append(Problem(case.id, f"{error} It is not scored."))
+            result.problems.append(Problem(case.id, f"{error} It is not scored."))
             continue
-        scored.rows += [{"case": case.id, "region": key, **row} for key, row in scores.items()]
-        scored.problems += [Problem(case.id, f"{finding} It counts as a miss.")] if finding else []
-        scored.pictures |= {case.id: picture} if picture else {}
-    if not scored.rows:
-        refuse(scored.problems)
-    return scored
+        result.pictures |= {case.id: picture} if picture else {}
+        for own, each in zip(rows, scored, strict=True):
+            own += [{"case": case.id, "region": key, **row} for key, row in each.scores.items()]
+            if each.finding:
+                result.problems.append(Problem(case.id, f"{each.finding} It counts as a miss."))
+    if not rows[0]:
+        refuse(result.problems)
+    result.tables = [pd.DataFrame(own) for own in rows]
+    failed = {problem.case for problem in result.problems}
+    for predictions, table in zip(scorer.sets, result.tables, strict=True):
+        assumed = [c for c in cases if c.id not in failed and predictions.scheme(c)[1] == ASSUMED]
+        if assumed:
+            own_rows = table[table["case"].isin([case.id for case in assumed])]
+            check_assumed_scheme(predictions, assumed, own_rows)
+    return result
 
 
-def _score_case(
-    predictions: Predictions, case: Case, with_picture: bool
-) -> tuple[dict[str, Scores], str | None, bytes | None]:
-    true_scheme = require_scheme(case)
-    truth = read_mask(str(case.label), true_scheme)
-    scheme, _ = predictions.scheme(case, true_scheme)
-    regions = [region for region in true_scheme.regions if region in scheme.regions]
-    try:
-        pred, finding = predictions.read(case, scheme), None
-        if predictions.covers_slice and truth.grid.holds(pred.grid):
-            truth = truth.cropped(truth.grid.box_around(pred.grid))
-        if not truth.grid.same_voxels(pred.grid):
-            raise InputError(f"its prediction has {pred.grid}, but its truth has {truth.grid}.")
-    except SchemeError:
-        raise
-    except InputError as error:
-        pred, finding = Volume(np.zeros_like(truth.voxels), truth.affine), str(error)
-    scores = score_masks(pred.on(truth.grid), truth, regions)
-    if finding:
-        scores = {region: row | MISS for region, row in scores.items()}
-    picture = case_picture(_scan(case), pred, truth, len(regions)) if with_picture else None
-    return scores, finding, picture
-
-
-def _scan(case: Case) -> Volume | None:
-    for name in (name for name in REFERENCE_ORDER if name in case.sequences):
-        with suppress(InputError):  # scores need no scan, so a bad one fails nothing
-            return read_scans(case.images, case.sequences, [name]).reference
-    return None
-
-
-def _notes(predictions: Predictions, everyone: Sequence[Case]) -> list[str]:
-    """Say what the scores rest on: the label schemes, and what the model had seen."""
-    cases = [case for case in everyone if case.label]
-    schemes = {(require_scheme(c), *predictions.scheme(c, require_scheme(c))) for c in cases}
-    notes = sorted(
-        f"Labels: the truth is {true}; {predictions.root.name} is {own} ({source})."
-        for true, own, source in schemes
+def _evaluation(
+    scored: _Scored, sets: Sequence[Predictions], truth: CaseList, rules: str
+) -> Evaluation:
+    cases = [case for case in truth.cases if case.label]
+    patients = {case.id: case.patient for case in cases}
+    notes = [rules, *dict.fromkeys(note for each in sets for note in prediction_notes(each, cases))]
+    if unlabelled := [case.id for case in truth.cases if not case.label]:
+        notes.append(f"Not scored, for want of a true mask: {some(unlabelled)}.")
+    unmatched = (str(path) for each in sets for path in each.unmatched)
+    evaluation = Evaluation(
+        scored.tables[0],
+        summarise(scored.tables[0], patients),
+        [*truth.problems, *dict.fromkeys(scored.problems)],
+        notes,
+        names=tuple(each.name for each in sets),
+        passed_over=truth.passed_over + [PassedOver(p, "It has no true mask.") for p in unmatched],
+        is_slice=all(each.covers_slice for each in sets),
     )
-    if model := predictions.run.get("model"):
-        seen = {name.casefold(): use for use in ("chosen_on", "trained_on") for name in model[use]}
-        uses = Counter(seen.get(case.patient.casefold()) for case in cases)
-        notes.append(
-            f"Of {len(cases)} cases, the model was trained on {uses['trained_on']} and chosen on "
-            f"{uses['chosen_on']}; {uses[None]} are new to it, by their ids."
-        )
-        if trained := [c.id for c in cases if seen.get(c.patient.casefold()) == "trained_on"]:
-            notes.append(f"Warning: scores of training patients flatter a model: {_some(trained)}.")
-    else:
-        notes.append("Whether the model was trained or chosen on these patients is not recorded.")
-    if predictions.covers_slice:
-        notes.append("The masks are one slice thick, and are scored on that slice alone.")
-    if unlabelled := [case.id for case in everyone if not case.label]:
-        notes.append(f"Not scored, for want of a true mask: {_some(unlabelled)}.")
-    if predictions.unmatched:
-        notes.append(f"Files with no true mask: {_some([p.name for p in predictions.unmatched])}.")
-    return notes
-
-
-def _some(names: Sequence[str], shown: int = 5) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if names[shown:] else "")
+    if len(sets) == 1:
+        return evaluation
+    return replace(
+        evaluation,
+        compared_scores=scored.tables[1],
+        compared_summary=summarise(scored.tables[1], patients),
+        difference=summarise(differences(*scored.tables), patients),
+    )

@@ -1,63 +1,93 @@
-"""BraTS 2023's lesion-wise scores for glioma."""
+"""Matching predicted lesions to true ones, as the BraTS challenges do."""
+
+from collections.abc import Iterator, Sequence
 
 import cc3d
 import numpy as np
+from nibabel import affines
 
-from glioseg.pipeline.scoring.surfaces import EMPTY_HD95_MM, Surface, hd95_mm
-from glioseg.transforms.core.geometry import bounding_box
+from glioseg.pipeline.reports.view import Mark
+from glioseg.pipeline.scoring.rules import DEFAULT_RULES, LesionRules
+from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
+from glioseg.transforms.core.labels import REGION_DEPTHS
 
-DILATIONS = 3
-MAX_IGNORED_MM3 = 50
 
+class Matching:
+    """Which predicted components belong to which true lesions, for two (X, Y, Z) boolean masks.
 
-def lesion_scores(
-    pred: np.ndarray, truth: np.ndarray, surfaces: tuple[Surface, Surface], voxel_mm3: float
-) -> dict[str, float]:
-    """Score two boolean masks lesion by lesion; with nothing to count, Dice is 1 and HD95 is 0.
-
-    Args:
-        surfaces: those of the prediction and of the truth.
+    Attributes:
+        components, lesions: the prediction's and the truth's voxels, numbered from 1.
+        component_voxels, lesion_voxels: their sizes, by number.
+        matched: for each true lesion that counts, the components that touch it once it is dilated.
+        false: the components that touch no true lesion, of whatever size.
     """
-    components, count = cc3d.connected_components(np.pad(pred, 1), return_N=True)
-    sizes = np.bincount(components[components > 0], minlength=count + 1)
-    box = bounding_box(truth, margin=DILATIONS) or (slice(0, 1),) * 3
-    zones, lesions = cc3d.connected_components(_dilated(truth[box]), return_N=True)
-    near = components[1:-1, 1:-1, 1:-1][box]
-    touching = (zones > 0) & (near > 0)
-    pairs = np.unique(zones[touching].astype(np.int64) * (count + 1) + near[touching])
-    zone_of_pair, component_of_pair = np.divmod(pairs, count + 1)
-    true_sizes = np.bincount(zones[truth[box]], minlength=lesions + 1)
-    overlaps = np.bincount(zones[truth[box] & pred[box]], minlength=lesions + 1)
 
-    pred_owners = surfaces[0].labels_in(components)
-    padding = [
-        (side.start + 1, n - side.stop + 1) for side, n in zip(box, truth.shape, strict=True)
-    ]
-    true_owners = surfaces[1].labels_in(np.pad(zones, padding))
-    dice, distances, found = [], [], 0
-    for lesion in np.flatnonzero(true_sizes * voxel_mm3 > MAX_IGNORED_MM3 + 1e-3):
-        matched = component_of_pair[zone_of_pair == lesion]
-        found += bool(len(matched))
-        dice.append(2 * overlaps[lesion] / (true_sizes[lesion] + sizes[matched].sum()))
-        predicted = surfaces[0].part(np.isin(pred_owners, matched))
-        distances.append(hd95_mm(predicted, surfaces[1].part(true_owners == lesion)))
-    false = count - len(np.unique(component_of_pair))
-    counted = len(dice) + false
-    return {
-        "lesion_dice": float(sum(dice) / counted) if counted else 1.0,
-        "lesion_hd95_mm": (sum(distances) + false * EMPTY_HD95_MM) / max(counted, 1),
-        "lesions_found": found,
-        "lesions_false": false,
-        "lesions_missed": len(dice) - found,
-    }
+    def __init__(
+        self, pred: np.ndarray, truth: np.ndarray, dilations: int, ignored_voxels: float
+    ) -> None:
+        self.components, count = cc3d.connected_components(pred, return_N=True)
+        self.component_voxels = np.bincount(self.components[pred], minlength=count + 1)
+        box = bounding_box(truth, margin=dilations) or (slice(0, 1),) * 3
+        zones = cc3d.connected_components(dilated(truth[box], dilations))
+        self.lesions = np.zeros_like(truth, zones.dtype)
+        np.multiply(zones, truth[box], out=self.lesions[box])
+        self.lesion_voxels = np.bincount(zones[truth[box]])
+        touching = pred[box] & (zones > 0)
+        pairs = zones[touching].astype(np.int64) * (count + 1) + self.components[box][touching]
+        # Neighbours mostly share a pair, so dropping repeats first leaves little to sort.
+        pairs = np.unique(pairs[np.diff(pairs, prepend=-1) != 0])
+        lesion_of_pair, component_of_pair = np.divmod(pairs, count + 1)
+        self.matched = {
+            int(lesion): component_of_pair[lesion_of_pair == lesion]
+            for lesion in np.flatnonzero(self.lesion_voxels > ignored_voxels + 1e-3)
+        }
+        self.false = np.setdiff1d(np.arange(1, count + 1), component_of_pair)
 
 
-def _dilated(mask: np.ndarray) -> np.ndarray:
+def region_masks(
+    pred: np.ndarray, truth: Volume, regions: Sequence[str], margin: int
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, Grid]]:
+    """Yield each region with its two boolean masks, cut to a box around both, and their grid."""
+    depths, grid = [pred, truth.voxels], truth.grid
+    for region, depth in REGION_DEPTHS.items():  # each lies within the one before
+        if region in regions:
+            either = np.maximum(depths[0], depths[1]) >= depth
+            box = bounding_box(either, margin) or (slice(0, 1),) * 3
+            depths, grid = [np.ascontiguousarray(each[box]) for each in depths], grid.cropped(box)
+            yield region, depths[0] >= depth, depths[1] >= depth, grid
+
+
+def lesion_marks(
+    pred: Volume, truth: Volume, regions: Sequence[str], rules: LesionRules = DEFAULT_RULES
+) -> list[Mark]:
+    """Return the place and volume of each found, missed and false lesion, given depths."""
+    marks = []
+    on_truth = pred.on(truth.grid, order=0)
+    for region, ours, theirs, grid in region_masks(on_truth, truth, regions, rules.dilations):
+        found = Matching(ours, theirs, rules.dilations, rules.ignored_in(region) / grid.voxel_mm3)
+        kinds = {n: "found" if len(parts) else "missed" for n, parts in found.matched.items()}
+        marks += _marks(found.lesions, kinds, grid, region)
+        marks += _marks(
+            found.components, dict.fromkeys(found.false.tolist(), "false"), grid, region
+        )
+    return marks
+
+
+def _marks(numbered: np.ndarray, kinds: dict[int, str], grid: Grid, region: str) -> list[Mark]:
+    if not kinds:
+        return []
+    facts = cc3d.statistics(numbered, no_slice_conversion=True)
+    centres_mm = affines.apply_affine(grid.affine, facts["centroids"]).tolist()
+    volumes_ml = (facts["voxel_counts"] * grid.voxel_mm3 / 1000).tolist()
+    return [Mark(kind, centres_mm[n], volumes_ml[n], region) for n, kind in kinds.items()]
+
+
+def dilated(mask: np.ndarray, times: int) -> np.ndarray:
     """Dilate with the 18-neighbour element, as the union of three 3x3 squares.
 
     `scipy.ndimage.binary_dilation` gives the same, but takes longer than all the other scoring.
     """
-    for _ in range(DILATIONS):
+    for _ in range(times):
         along_x, along_y = _widened(mask, 0), _widened(mask, 1)
         mask = _widened(along_x, 1) | _widened(along_x | along_y, 2)
     return mask

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glioseg.pipeline.scoring.lesions import DILATIONS, lesion_scores
-from glioseg.pipeline.scoring.surfaces import EMPTY_HD95_MM, hd95_mm, surface_of
-from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
-from glioseg.transforms.core.labels import REGION_DEPTHS
+from glioseg.pipeline.scoring.lesions import Matching, region_masks
+from glioseg.pipeline.scoring.rules import DEFAULT_RULES, LesionRules
+from glioseg.pipeline.scoring.surfaces import EMPTY_HD95_MM, Surface, hd95_mm, surface_of
+from glioseg.transforms.core.geometry import Grid, Volume
 
 FIGURES = (
     *("dice", "hd95_mm", "lesion_dice", "lesion_hd95_mm", "sensitivity", "specificity"),
@@ -21,34 +21,53 @@ MISS = dict.fromkeys(("dice", "lesion_dice", "sensitivity", "precision"), 0.0) |
 Scores = dict[str, float]
 
 
-def score_masks(pred: np.ndarray, truth: Volume, regions: Sequence[str]) -> dict[str, Scores]:
-    """Score two maps of depths on one grid, by region."""
-    box = bounding_box(pred | truth.voxels, margin=DILATIONS) or (slice(0, 1),) * 3
-    ours, theirs = (np.ascontiguousarray(depths[box]) for depths in (pred, truth.voxels))
-    return {
-        region: _score_region(ours >= depth, theirs >= depth, truth.grid)
-        for region, depth in REGION_DEPTHS.items()
-        if region in regions
-    }
+def score_masks(
+    pred: np.ndarray, truth: Volume, regions: Sequence[str], rules: LesionRules = DEFAULT_RULES
+) -> dict[str, Scores]:
+    """Return FIGURES, `true_ml` and `predicted_ml` by region, for (X, Y, Z) depths on one grid."""
+    grid, scores = truth.grid, {}
+    spacing_mm = tuple(grid.spacing_mm.tolist())
+    for region, ours, theirs, _ in region_masks(pred, truth, regions, rules.dilations):
+        found = Matching(ours, theirs, rules.dilations, rules.ignored_in(region) / grid.voxel_mm3)
+        surfaces = surface_of(ours, spacing_mm), surface_of(theirs, spacing_mm)
+        scores[region] = _voxel_scores(ours, theirs, grid) | _lesion_scores(found, *surfaces)
+    return scores
 
 
-def _score_region(pred: np.ndarray, truth: np.ndarray, grid: Grid) -> Scores:
-    box = bounding_box(pred | truth, margin=DILATIONS) or (slice(0, 1),) * 3
-    pred, truth = pred[box], truth[box]
+def _voxel_scores(pred: np.ndarray, truth: np.ndarray, grid: Grid) -> Scores:
     predicted, true, hits = (int(np.count_nonzero(mask)) for mask in (pred, truth, pred & truth))
     voxels = int(np.prod(grid.shape))
     rejections = voxels - predicted - true + hits
     both_empty = float(predicted + true == 0)
-    spacing_mm = tuple(grid.spacing_mm.tolist())
-    surfaces = surface_of(pred, spacing_mm), surface_of(truth, spacing_mm)
     return {
         "dice": 2 * hits / (predicted + true) if hits else both_empty,
-        "hd95_mm": hd95_mm(*surfaces),
         "sensitivity": hits / true if hits else both_empty,
         "specificity": rejections / (voxels - true) if voxels > true else 1.0,
         "precision": hits / predicted if hits else both_empty,
         "accuracy": (hits + rejections) / voxels,
         "true_ml": true * grid.voxel_mm3 / 1000,
         "predicted_ml": predicted * grid.voxel_mm3 / 1000,
-        **lesion_scores(pred, truth, surfaces, grid.voxel_mm3),
+    }
+
+
+def _lesion_scores(found: Matching, pred: Surface, truth: Surface) -> Scores:
+    """Give HD95 and the lesion-wise scores; with no lesion to count, Dice is 1 and HD95 is 0."""
+    whole_mm = hd95_mm(pred, truth)
+    overlaps = np.bincount(found.lesions[found.components > 0], minlength=len(found.lesion_voxels))
+    pred_owners, true_owners = pred.labels_in(found.components), truth.labels_in(found.lesions)
+    dice, distances = [], []
+    for lesion, parts in found.matched.items():
+        voxels = found.lesion_voxels[lesion] + found.component_voxels[parts].sum()
+        dice.append(2 * overlaps[lesion] / voxels)
+        pair = pred.part(np.isin(pred_owners, parts)), truth.part(true_owners == lesion)
+        distances.append(whole_mm if pair == (pred, truth) else hd95_mm(*pair))
+    false, hit = len(found.false), sum(len(parts) > 0 for parts in found.matched.values())
+    counted = len(dice) + false
+    return {
+        "hd95_mm": whole_mm,
+        "lesion_dice": float(sum(dice) / counted) if counted else 1.0,
+        "lesion_hd95_mm": (sum(distances) + false * EMPTY_HD95_MM) / max(counted, 1),
+        "lesions_found": hit,
+        "lesions_false": false,
+        "lesions_missed": len(dice) - hit,
     }

@@ -11,7 +11,7 @@ from glioseg.transforms.core.labels import parse_scheme
 from glioseg.transforms.core.nifti import is_nifti, stem
 
 
-def find_truth(root: Path, labels: str | None) -> CaseList:
+def find_masks(root: Path, labels: str | None = None) -> CaseList:
     """Read any dataset, or a folder of masks that are named for their cases and nothing else."""
     try:
         found = find_cases(root, labels, scans=False)

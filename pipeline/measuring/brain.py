@@ -35,7 +35,7 @@ def measure_brain(brain: Volume) -> Brain:
     The midline is the plane in which the brain's outline best mirrors itself. A tumour can push
     the inner structures aside, but not the skull.
     """
-    volume_ml = np.count_nonzero(brain.voxels) * brain.grid.voxel_mm3 / 1000
+    volume_ml = int(np.count_nonzero(brain.voxels)) * brain.grid.voxel_mm3 / 1000
     outline = _Outline(brain)
     slopes = np.tan(np.radians(_START_DEGREES)) * _RADIUS_MM
     starts = sorted((np.array([y, z, 0]) for y in slopes for z in slopes), key=outline.error)

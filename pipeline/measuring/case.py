@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from glioseg.pipeline.cases.case import item_files
 from glioseg.pipeline.measuring.brain import Brain, measure_brain
 from glioseg.pipeline.measuring.lesions import measure_mask
@@ -17,6 +19,9 @@ from glioseg.transforms.core.scans import Scans, read_scans
 from glioseg.transforms.core.sequences import REFERENCE_ORDER
 from glioseg.transforms.scanner import has_skull
 from glioseg.transforms.scanner.background import without_noise
+
+_MIN_SHARED_VIEW = 0.8
+_MAX_ENDS_MM2 = 1500  # of a brain's two outermost slices; more, and the scan has probably cut it
 
 
 def measure_case(record: CaseRecord, mask: FoundMask) -> CaseRecord:
@@ -83,18 +88,25 @@ def _home(item: Mapping[str, Any], mask: Grid, expected: str) -> tuple[str, Grid
     order = [name for name in (expected, *REFERENCE_ORDER) if name in names]
     grids = {name: read_header(sources[names.index(name)]).grid for name in order}
     for name, grid in grids.items():
-        if grid.lattice_map(mask) is not None:
+        if grid.holds(mask) or mask.holds(grid):
             return name, grid
     grid = grids[order[0]]
-    shared = grid.cropped(grid.box_around(mask))
-    if shared.extent_mm.prod() < 0.8 * min(grid.extent_mm.prod(), mask.extent_mm.prod()):
+    shared, *views = (g.extent_mm.prod() for g in (grid.cropped(grid.box_around(mask)), grid, mask))
+    # The scan's shape in another place is a mask that has lost its header's geometry.
+    if mask.shape == grid.shape or shared < _MIN_SHARED_VIEW * min(views):
         raise InputError(f"they have {grid}, but the mask lies elsewhere, with {mask}.")
     return order[0], grid
 
 
 def _brain(item: Mapping[str, Any], reference: str) -> Brain:
     """A head shares its brain's midline. Its brain's volume would need `segment`'s stripping."""
-    scans = _scans(item, REFERENCE_ORDER)
-    if any(map(has_skull, scans.volumes.values())):
-        return measure_brain(scans.volumes[reference])._replace(volume_ml=None)
-    return measure_brain(scans.brain())
+    scans = _scans(item, [reference])
+    if has_skull(scans.reference):
+        return measure_brain(scans.reference)._replace(volume_ml=None)
+    brain = scans.brain()
+    ends = [np.count_nonzero(brain.voxels.take([0, -1], axis)) for axis in range(3)]
+    if max(ends / brain.grid.spacing_mm) * brain.grid.voxel_mm3 > _MAX_ENDS_MM2:
+        scans = _scans(item, REFERENCE_ORDER)  # the others may cover what this one cuts off
+        brains = {k: v for k, v in scans.volumes.items() if k == reference or not has_skull(v)}
+        brain = replace(scans, volumes=brains).brain()
+    return measure_brain(brain)

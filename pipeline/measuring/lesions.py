@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from glioseg.pipeline.measuring.brain import Brain
 from glioseg.pipeline.measuring.diameters import rano_diameters
-from glioseg.transforms.core.geometry import Volume, bounding_box
+from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
 from glioseg.transforms.core.labels import REGION_DEPTHS, LabelScheme
 
 MAX_SPECK_MM3 = 50  # BraTS leaves pieces this small out of its count of lesions too
@@ -44,7 +44,7 @@ def measure_mask(labels: Volume, scheme: LabelScheme, brain: Brain | None) -> di
     """
     content = _tumour_box(labels)
     depths = Volume(scheme.to_depths(content.voxels), content.affine)
-    voxel_ml, numbers = labels.grid.voxel_mm3 / 1000, number_lesions(depths)
+    numbers = number_lesions(depths)
     rows = [
         {"lesion": number, **_measure_lesion(lesion, scheme.regions, brain)}
         for number, lesion in enumerate(_each_lesion(depths, numbers), 1)
@@ -52,11 +52,11 @@ def measure_mask(labels: Volume, scheme: LabelScheme, brain: Brain | None) -> di
     measures = {
         **_region_volumes(depths, scheme.regions),
         **{
-            f"{tissue}_ml": round(np.count_nonzero(np.isin(content.voxels, values)) * voxel_ml, 3)
+            f"{tissue}_ml": _volume_ml(np.isin(content.voxels, values, kind="sort"), labels.grid)
             for tissue, values in scheme.legend.items()
         },
         "lesions": len(rows),
-        "specks_ml": round(np.count_nonzero(numbers.voxels < 0) * voxel_ml, 3),
+        "specks_ml": _volume_ml(numbers.voxels < 0, labels.grid),
         "side": _side_of_all(rows) if brain and rows else None,
         "slice_mm": round(float(labels.grid.spacing_mm.max()), 2),
         "tumour_detected": bool(depths.voxels.any()),
@@ -80,9 +80,14 @@ def _each_lesion(depths: Volume, numbers: Volume) -> Iterator[Volume]:
 
 
 def _region_volumes(depths: Volume, regions: Sequence[str]) -> dict[str, float]:
-    voxel_ml = depths.grid.voxel_mm3 / 1000
-    counts = {name: np.count_nonzero(depths.voxels >= REGION_DEPTHS[name]) for name in regions}
-    return {f"{name.lower()}_ml": round(int(count) * voxel_ml, 3) for name, count in counts.items()}
+    return {
+        f"{name.lower()}_ml": _volume_ml(depths.voxels >= REGION_DEPTHS[name], depths.grid)
+        for name in regions
+    }
+
+
+def _volume_ml(inside: np.ndarray, grid: Grid) -> float:
+    return round(int(np.count_nonzero(inside)) * grid.voxel_mm3 / 1000, 3)
 
 
 def _measure_lesion(lesion: Volume, regions: Sequence[str], brain: Brain | None) -> dict[str, Any]:

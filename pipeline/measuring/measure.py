@@ -138,8 +138,9 @@ def _schemes(job: _Job, given: LabelScheme | None) -> Iterator[tuple[str, LabelS
             unsaid[case.scheme].append(name)
     for expected, names in unsaid.items():
         scheme = assumed_scheme((job.masks[name].path for name in names), expected)
+        legend = ", ".join(f"{value} {tissue}" for value, tissue in scheme.values.items())
         job.notes.append(
-            f"The labels of {some(names, 2)} are taken to be {scheme} {scheme.legend}, which "
+            f"The labels of {some(names, 2)} are taken to be {scheme} ({legend}), which "
             "their values fit. If they are not, declare them with --labels."
         )
         yield from ((name, scheme) for name in names)

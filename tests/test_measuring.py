@@ -170,7 +170,8 @@ def test_visits_are_ordered_by_number_and_aligned_before_lesions_are_matched(bra
     write_visit(
         tmp_path, "p_week-10", brain, [(stays, 15), (comes, 7)], motion((6, -4, 9), [25] * 3)
     )
-    assert measure(tmp_path / "masks", tmp_path / "scans", "-o", tmp_path / "out") == 0
+    assert measure(tmp_path / "masks", tmp_path / "scans", "-o", tmp_path / "out", "--viewers") == 0
+    assert "cases/p_week-10.html" in (tmp_path / "out/report.html").read_text()
     (change,) = table(tmp_path / "out/changes.csv")
     assert [change[key] for key in ("patient", "case", "previous_case", "aligned", "warnings")] == [
         *("p", "p_week-10", "p_week-2", "True", "")

@@ -24,6 +24,11 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--series", metavar="LIST", help="the DICOM series to use, by number, as in flair=5,t1=none"
     )
+    parser.add_argument(
+        "--viewers",
+        action="store_true",
+        help="also draw each case, in the report and in a viewer of its own; this takes longer",
+    )
 
 
 def run(args: Namespace) -> None:
@@ -32,6 +37,7 @@ def run(args: Namespace) -> None:
     from glioseg.pipeline.progress import log
 
     keep_freed_memory()
-    tables = glioseg.measure(args.masks, args.data, args.output, **given(args, "labels", "series"))
+    options = given(args, "labels", "series", "viewers")
+    tables = glioseg.measure(args.masks, args.data, args.output, **options)
     log.info("The tables of %d cases are in %s", len(tables.rows["volumes"]), args.output)
     refuse(tables.problems)

@@ -16,11 +16,11 @@ from glioseg.pipeline.inference.result import Segmentation
 from glioseg.pipeline.inference.saved_scans import encode_scans, scan_name
 from glioseg.pipeline.measuring.masks import PROBABILITIES
 from glioseg.pipeline.measuring.records import CaseRecord
-from glioseg.pipeline.measuring.tables import case_warnings
+from glioseg.pipeline.measuring.views import case_view, dropped_marks
 from glioseg.pipeline.reports.brains import without_faces
 from glioseg.pipeline.reports.notebook import picture_html
 from glioseg.pipeline.reports.pictures import case_picture, review_picture
-from glioseg.pipeline.reports.view import CaseView, Mark, ShownMask
+from glioseg.pipeline.reports.view import CaseView, ShownMask
 from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
@@ -125,11 +125,7 @@ def draw_case(
         with suppress(InputError):  # a truth is not needed here, so a bad one fails nothing
             truth = read_mask(item["label"], parse_scheme(item["label_scheme"]))
     depths = Volume(scheme.to_depths(labels.voxels), labels.affine)
-    figures = {"Doubt": record.region_doubt} if record.region_doubt and not record.edited else {}
-    mask = ShownMask("Edited mask" if record.edited else "Mask", depths, _marks(record), figures)
-    scans, notes = _shown_scans(result)
-    warnings, notes = case_warnings(record), [*record.notes, *notes]
-    view = CaseView(record.case, scans, [mask], truth, scheme.regions, warnings, notes)
+    view = case_view(record, depths, _shown_scans(result), truth)
     drawings = {"picture": case_picture(view), "viewer": viewer_page(view)}
     if heads := dict(result.scans.review):
         brain = heads.pop("brain")
@@ -140,25 +136,14 @@ def draw_case(
 def notebook_html(result: Segmentation) -> str:
     """Return a result's picture, volumes and warnings, for a notebook to show."""
     scans, notes = _shown_scans(result)
-    masks, regions = [ShownMask("Mask", result.depths)], result.scheme.regions
-    return picture_html(CaseView(result.case, scans, masks, None, regions, result.warnings, notes))
+    mask = ShownMask("Mask", result.depths, list(dropped_marks(result.dropped)))
+    regions = result.scheme.regions
+    return picture_html(CaseView(result.case, scans, [mask], None, regions, result.warnings, notes))
 
 
 def _shown_scans(result: Segmentation) -> tuple[dict[str, Volume], list[str]]:
     scans = result.scans.volumes
-    return (scans, []) if result.scans_prepared else without_faces(scans)
-
-
-def _marks(record: CaseRecord) -> list[Mark]:
-    marks = []
-    for row in record.measures.get("lesion_rows", ()):
-        centre_mm, longest = [row[f"centre_{axis}_mm"] for axis in "xyz"], row.get("et_diameter_mm")
-        note = f"enhancing {longest:.0f} x {row['et_perpendicular_mm']:.0f} mm" if longest else ""
-        marks.append(Mark("lesion", centre_mm, row["wt_ml"], note=note))
-    for each in (record.dropped or ()) if not record.edited else ():
-        note = f"probability up to {each['probability']:.2f}"
-        marks.append(Mark("dropped", each["centre_mm"], each["volume_ml"], each["region"], note))
-    return marks
+    return (scans, []) if result.scans.faceless else without_faces(scans)
 
 
 def _in_bytes(probabilities: nib.Nifti1Image) -> nib.Nifti1Image:

@@ -36,7 +36,7 @@ def measure_case(record: CaseRecord, mask: FoundMask) -> CaseRecord:
     labels, warnings = read_labels(mask.path, parse_scheme(record.label_scheme)), []
     if with_scans:
         try:
-            item = _readable(record.item)
+            item = readable(record.item)
             reference, grid = _home(item, labels.grid, record.reference)
             if grid.holds(labels.grid):  # a viewer may have cropped it, or turned its axes
                 labels = Volume(labels.on(grid), grid.affine)
@@ -65,10 +65,11 @@ def reference_scan(record: CaseRecord) -> Volume | None:
     """Return the (X, Y, Z) scan in whose space a case's mask lies, if it is at hand."""
     if not record.reference or not has_scans(record.item):
         return None
-    return _scans(_readable(record.item), [record.reference]).reference
+    return _scans(readable(record.item), [record.reference]).reference
 
 
-def _readable(item: Mapping[str, Any]) -> Mapping[str, Any]:
+def readable(item: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return an item whose `image` the reader takes, with any DICOM series converted."""
     if "dicom" not in item:
         return item
     from glioseg.pipeline.dicom.convert import with_converted_series

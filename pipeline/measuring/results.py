@@ -55,7 +55,7 @@ def write_results(
     write_record(folder / "run.json", {"kind": run["kind"], **outcome, **run})
 
 
-def case_summary(record: CaseRecord, pictures: Sequence[Path] = ()) -> MaskSummary:
+def case_summary(record: CaseRecord, pictures: Sequence[Path | bytes] = ()) -> MaskSummary:
     """Return what report.html says of a case."""
     measures, new, own = record.measures, record.comparison.get("new"), not record.edited
     volumes = {region: measures.get(f"{region.lower()}_ml") for region in REGION_DEPTHS}

@@ -1,0 +1,79 @@
+"""Which masks `measure` takes, for which cases, and what their values mean."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem, some
+from glioseg.pipeline.cases.find import find_masks
+from glioseg.pipeline.measuring.masks import FoundMask, FoundMasks
+from glioseg.pipeline.measuring.records import read_records
+from glioseg.pipeline.measuring.schemes import assumed_scheme
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.labels import LabelScheme
+
+
+@dataclass
+class Job:
+    """The cases that have a mask, and an account of everything else."""
+
+    cases: dict[str, Case]
+    problems: list[Problem] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+    masks: dict[str, FoundMask] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_job(root: Path, data: CaseList | None) -> Job:
+    """Match masks to the data's cases and to those that `segment` recorded. Others stand alone."""
+    scanned = {case.id: case for case in data.cases} if data else {}
+    recorded = read_records(root)[0]
+    job = Job({name: Case(name) for name in recorded} | scanned)
+    found = FoundMasks(root, job.cases)
+    for name in job.cases:
+        try:
+            job.masks |= {name: mask} if (mask := found.get(name)) else {}
+        except InputError as error:
+            job.problems.append(Problem(name, str(error)))
+    others = set(found.unmatched) - {path for case in scanned.values() for path in case.images}
+    if others or not job.cases:
+        alone = find_masks(root)
+        for case in alone.cases:
+            if case.label in others and case.id not in job.masks:
+                job.masks[case.id] = FoundMask(case.label, recorded.get(case.id))
+                job.cases.setdefault(case.id, case)
+        job.problems += [problem for problem in alone.problems if problem.case not in job.cases]
+    others -= {mask.path for mask in job.masks.values()}
+    job.passed_over += [PassedOver(str(p), "It is no case's tumour mask.") for p in sorted(others)]
+    if not job.masks and not job.problems:
+        raise InputError(f"{root} holds no masks. Name each for its case, as in case1.nii.gz.")
+    if data:
+        job.problems += data.problems
+        job.passed_over += data.passed_over
+        failed = {problem.case for problem in job.problems}
+        if names := [name for name in scanned if name not in job.masks and name not in failed]:
+            job.notes.append(f"Not measured, for want of a mask: {some(names)}.")
+        if names := [name for name in job.masks if name not in scanned]:
+            job.notes.append(f"The data has no scans for: {some(names)}.")
+    return job
+
+
+def job_schemes(job: Job, given: LabelScheme | None) -> Iterator[tuple[str, LabelScheme]]:
+    """Yield each case's scheme, and note any that had to be assumed."""
+    unsaid = defaultdict(list)
+    for name, mask in job.masks.items():
+        case = job.cases[name]
+        declared = case.scheme if case.images and mask.path == case.label else None
+        if scheme := (mask.is_as_written and mask.scheme) or given or mask.scheme or declared:
+            yield name, scheme
+        else:
+            unsaid[case.scheme].append(name)
+    for expected, names in unsaid.items():
+        scheme = assumed_scheme((job.masks[name].path for name in names), expected)
+        legend = ", ".join(f"{value} {tissue}" for value, tissue in scheme.values.items())
+        job.notes.append(
+            f"The labels of {some(names, 2)} are taken to be {scheme} ({legend}), which "
+            "their values fit. If they are not, declare them with --labels."
+        )
+        yield from ((name, scheme) for name in names)

@@ -143,7 +143,7 @@ def notebook_html(result: Segmentation) -> str:
 
 def _shown_scans(result: Segmentation) -> tuple[dict[str, Volume], list[str]]:
     scans = result.scans.volumes
-    return (scans, []) if result.scans.faceless else without_faces(scans)
+    return (scans, []) if result.scans_prepared else without_faces(scans)
 
 
 def _in_bytes(probabilities: nib.Nifti1Image) -> nib.Nifti1Image:

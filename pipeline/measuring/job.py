@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem, some
-from glioseg.pipeline.cases.find import find_masks
+from glioseg.pipeline.cases.masks import find_masks
 from glioseg.pipeline.measuring.masks import FoundMask, FoundMasks
 from glioseg.pipeline.measuring.records import read_records
 from glioseg.pipeline.measuring.schemes import assumed_scheme

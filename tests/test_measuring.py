@@ -190,6 +190,13 @@ def test_visits_are_ordered_by_number_and_aligned_before_lesions_are_matched(bra
     assert "needs the scans" in unaligned["warnings"]
 
 
+def test_a_lesion_that_the_earlier_scan_did_not_cover_is_new_only_with_a_warning(brain, tmp_path):
+    write_visit(tmp_path, "p_visit1", brain.cropped(np.s_[0:96, 0:96, 0:40]), [((30, 0, 0), 12)])
+    write_visit(tmp_path, "p_visit2", brain, [((30, 0, 0), 12), ((-10, 0, 45), 8)])
+    (change,) = glioseg.measure(tmp_path / "masks", tmp_path / "scans").rows["changes"]
+    assert (change["new_lesions"], "outside the other visit's" in change["warnings"]) == (1, True)
+
+
 def test_masks_in_one_space_are_compared_without_scans_and_say_so(tmp_path):
     save(tmp_path / "p_2021-12-01.nii.gz", np.zeros(GRID.shape, np.uint8), GRID.affine)
     save(tmp_path / "p_2022-01-15.nii.gz", tumour(GRID, (0, 0, 0), 10), GRID.affine)

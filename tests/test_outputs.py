@@ -114,10 +114,14 @@ def test_a_mask_that_was_only_saved_again_or_copied_is_still_the_model_s(out, tm
     assert not is_model_output(copy)
 
 
-def test_the_truth_beside_a_mask_is_no_correction_of_it(scans, tmp_path):
+@pytest.mark.parametrize("name", ["seg", "seg_manual"])
+def test_the_truth_beside_a_mask_is_no_correction_of_it(name, scans, tmp_path):
     folder = shutil.copytree(scans / A, tmp_path / A)
-    assert segment(folder, folder, "--no-report") == 0
-    assert FoundMasks(folder, [A]).get(A).path == folder / f"{A}.nii.gz"
+    (folder / f"{A}_seg.nii.gz").rename(folder / f"{A}_{name}.nii.gz")
+    for _ in range(2):
+        assert segment(folder, folder, "--no-report") == 0
+        assert FoundMasks(folder, [A]).get(A).path == folder / f"{A}.nii.gz"
+        (folder / f"{A}.nii.gz").unlink()
 
 
 def test_an_unreadable_or_twofold_correction_fails_its_case_and_stays(out, scans, capsys):

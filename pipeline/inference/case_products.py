@@ -41,6 +41,7 @@ def own_products(
         content,
         recipe,
         __version__,
+        truth=str(item.get("label", "")),
         covers="volume" if result.volumes_ml else "slice",
         stamp=mask.header["descrip"].item().decode(),
         warnings=list(result.warnings),

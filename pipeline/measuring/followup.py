@@ -27,6 +27,11 @@ from glioseg.transforms.core.sequences import TITLES
 
 _THICKER = 1.5  # the ratio of two visits' slices from which a warning is given
 _SLACK_MM = 2  # for the alignment's error; half a voxel of the coarser visit is added to it
+_NOT_ALIGNED = (
+    "Without scans, the visits were not aligned: new and gone lesions hold only if the masks were "
+    "in one space already."
+)
+_UNSEEN = "A new or gone lesion lies outside the other visit's scan, so it may have been there too."
 
 
 def with_follow_up(records: Sequence[CaseRecord], masks: Mapping[str, Path]) -> list[CaseRecord]:
@@ -63,29 +68,34 @@ def _compared(earlier: CaseRecord, later: CaseRecord, masks: Mapping[str, Path])
     key = digest([(r.case, r.content, r.recipe, r.measured) for r in (earlier, later)])
     if later.comparison.get("key") == key:
         return later.comparison
-    result: dict[str, Any] = {"previous": earlier.case, "warnings": _differences(earlier, later)}
     try:
-        before, after = (
-            read_mask(masks[record.case], parse_scheme(record.label_scheme))
-            for record in (earlier, later)
-        )
-        motion = _motion(earlier, later)
-        if motion is not None:
-            result |= {"key": key, "aligned": True}
-        elif before.grid.lattice_map(after.grid) is not None:
-            motion, result["aligned"] = np.eye(4), False
-            result["warnings"].append(
-                "Without scans, the visits were not aligned: new and gone lesions hold only if "
-                "the masks were in one space already."
-            )
-        else:
-            raise InputError("the masks lie on different grids, and aligning them needs the scans.")
+        found = _matched(earlier, later, masks)
     except InputError as error:
-        result["warnings"].append(f"New and gone lesions were not looked for: {error}")
-        return result
-    old, now = number_lesions(before), number_lesions(after)
-    old = Volume(old.voxels, motion @ old.affine)
-    return result | {"new": _unmatched(now, old), "gone": _unmatched(old, now)}
+        found = {"warnings": [f"New and gone lesions were not looked for: {error}"]}
+    return found | {
+        "previous": earlier.case,
+        "warnings": _differences(earlier, later) + found["warnings"],
+        "key": key if found.get("aligned") else None,  # else the next run may have the scans
+    }
+
+
+def _matched(earlier: CaseRecord, later: CaseRecord, masks: Mapping[str, Path]) -> dict[str, Any]:
+    """Return the numbers of the `new` and the `gone` lesions."""
+    old, now = (
+        number_lesions(read_mask(masks[record.case], parse_scheme(record.label_scheme)))
+        for record in (earlier, later)
+    )
+    before, after = reference_scan(earlier), reference_scan(later)
+    if before is None or after is None:
+        if old.grid.lattice_map(now.grid) is None:
+            raise InputError("the masks lie on different grids, and aligning them needs the scans.")
+        new, gone = _unmatched(now, old), _unmatched(old, now)
+        return {"aligned": False, "new": new, "gone": gone, "warnings": [_NOT_ALIGNED]}
+    motion = _motion(before, after)
+    old, before = (Volume(volume.voxels, motion @ volume.affine) for volume in (old, before))
+    new, gone = _unmatched(now, old), _unmatched(old, now)
+    unseen = _is_unseen(now, new, before) or _is_unseen(old, gone, after)
+    return {"aligned": True, "new": new, "gone": gone, "warnings": [_UNSEEN] * unseen}
 
 
 def _differences(earlier: CaseRecord, later: CaseRecord) -> list[str]:
@@ -108,16 +118,13 @@ def _differences(earlier: CaseRecord, later: CaseRecord) -> list[str]:
     ]
 
 
-def _motion(earlier: CaseRecord, later: CaseRecord) -> np.ndarray | None:
-    """Return the 4x4 map from a point of the earlier visit to the same anatomy in the later."""
-    fixed, moving = reference_scan(earlier), reference_scan(later)
-    if fixed is None or moving is None:
-        return None
+def _motion(before: Volume, after: Volume) -> np.ndarray:
+    """Return the 4x4 map from a point of the earlier scan to the same anatomy in the later."""
     require_extra("scanner", "the visits must be aligned")
     from glioseg.transforms.scanner.alignment import rigid_motion
 
     try:
-        return rigid_motion(fixed, moving)
+        return rigid_motion(before, after)
     except InputError as error:
         raise InputError(
             f"aligning the visits failed, as {error}. Are both this patient's?"
@@ -135,3 +142,11 @@ def _unmatched(lesions: Volume, others: Volume) -> list[int]:
     met = ndimage.map_coordinates(near, points.T, order=0, mode="grid-constant")
     numbers = lesions.voxels[inside]
     return np.setdiff1d(numbers, numbers[met]).tolist()
+
+
+def _is_unseen(lesions: Volume, numbers: Sequence[int], scan: Volume) -> bool:
+    """Tell whether most of one of these lesions lies where a scan has no signal."""
+    if not numbers:
+        return False
+    seen = ndimage.mean(scan.on(lesions.grid, order=0) != 0, lesions.voxels, numbers)
+    return bool(min(seen) < 0.5)

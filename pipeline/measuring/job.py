@@ -30,13 +30,14 @@ def find_job(root: Path, data: CaseList | None) -> Job:
     scanned = {case.id: case for case in data.cases} if data else {}
     recorded = read_records(root)[0]
     job = Job({name: Case(name) for name in recorded} | scanned)
-    found = FoundMasks(root, job.cases)
+    scans = {path for case in scanned.values() for path in case.images}
+    found = FoundMasks(root, job.cases, scans)
     for name in job.cases:
         try:
             job.masks |= {name: mask} if (mask := found.get(name)) else {}
         except InputError as error:
             job.problems.append(Problem(name, str(error)))
-    others = set(found.unmatched) - {path for case in scanned.values() for path in case.images}
+    others = set(found.unmatched)
     if others or not job.cases:
         alone = find_masks(root)
         for case in alone.cases:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -72,12 +72,13 @@ class FoundMasks:
     Args:
         root: a folder, or one mask.
         cases: the ids to look for.
+        scans: files that are known to be no masks.
 
     Attributes:
         unmatched: the images that belong to none of them.
     """
 
-    def __init__(self, root: Path, cases: Iterable[str]) -> None:
+    def __init__(self, root: Path, cases: Iterable[str], scans: Container[Path] = ()) -> None:
         if not root.exists():
             raise InputError(f"{root} does not exist.")
         self.root = root
@@ -85,7 +86,7 @@ class FoundMasks:
         self.unmatched: list[Path] = []
         ids = {case.casefold(): case for case in cases}
         only = next(iter(ids.values())) if root.is_file() and len(ids) == 1 else None
-        for path in image_files(root):
+        for path in (path for path in image_files(root) if path not in scans):
             owner = next((ids[name] for name in _owners(path) if name in ids), only)
             (self._files[owner] if owner else self.unmatched).append(path)
 
@@ -98,32 +99,42 @@ class FoundMasks:
         Raises:
             InputError: several files could be it.
         """
-        masks = [FoundMask(path, _record_near(path, case)) for path in self._files.get(case, ())]
-        if own := next((mask for mask in masks if self._is_in_own_place(mask)), None):
-            # If the model's mask was changed too, only its owner knows which of the two counts.
-            others = [FoundMask(m.path, own.record) for m in masks if self._corrects(m, own)]
-            masks = others if others and not own.edited else [own, *others]
+        paths = self._files.get(case, [])
+        if self.root.is_file():  # it may have been given for a case of another name
+            records = (_record_in(self.root.parent, name) for name in (stem(self.root), case))
+            return FoundMask(self.root, next(filter(None, records), None)) if paths else None
+        folders = dict.fromkeys([self.root, *(path.parent for path in paths)])
+        homes = {folder: record for folder in folders if (record := _record_in(folder, case))}
+        if homes:
+            masks = [mask for home in homes.items() for mask in self._latest(*home, paths)]
         else:
-            masks = [mask for mask in masks if self._says_corrected(mask.path)] or masks
+            masks = [FoundMask(p) for p in list(filter(self._says_corrected, paths)) or paths]
         if len(masks) > 1:
             raise InputError(
                 f"both {masks[0].path} and {masks[1].path} could be its mask. Move one away."
             )
         return masks[0] if masks else None
 
-    @staticmethod
-    def _is_in_own_place(mask: FoundMask) -> bool:
-        return mask.record is not None and mask.path.name == mask_name(mask.record.case)
+    def _latest(self, folder: Path, record: CaseRecord, paths: list[Path]) -> list[FoundMask]:
+        """Return the mask that `segment` wrote in a folder, or the corrections of it."""
+        own = FoundMask(folder / mask_name(record.case), record)
+        others = [
+            FoundMask(path, record)
+            for path in paths
+            if path != own.path and self._corrects(path, folder, record)
+        ]
+        # If both it and a copy were changed, only their owner knows which one counts.
+        return [own] * (own.path in paths and (not others or bool(own.edited))) + others
 
-    def _corrects(self, mask: FoundMask, own: FoundMask) -> bool:
-        """Tell a correction from the data set's own truth, which may lie in the same folder."""
-        if mask is own or not own.record:
+    def _corrects(self, path: Path, folder: Path, record: CaseRecord) -> bool:
+        """Tell a correction from the data set's own files, which may lie in the same folder."""
+        scans = item_files(record.item)
+        if path in scans or str(path) == record.truth:
             return False
-        if self._says_corrected(mask.path):
-            return True
-        among_scans = own.path.parent in {path.parent for path in item_files(own.record.item)}
-        same_name = _owners(mask.path)[1] == own.record.case.casefold()
-        return mask.path.parent == own.path.parent and (same_name or not among_scans)
+        has_plain_name = _owners(path)[1] == record.case.casefold()
+        among_scans = folder in {scan.parent for scan in scans}
+        is_beside = path.parent == folder and (has_plain_name or not among_scans)
+        return is_beside or self._says_corrected(path)
 
     def _says_corrected(self, path: Path) -> bool:
         text = str(path.relative_to(self.root)).casefold()
@@ -152,7 +163,5 @@ def _owners(path: Path) -> list[str]:
     return [name, re.sub(_INNER_ENDINGS, "", name), case_named_by(path).casefold()]
 
 
-def _record_near(path: Path, case: str) -> CaseRecord | None:
-    """One mask that was given alone may be scored under another id than its own."""
-    records = (read_record(record_path(path.parent, name)) for name in (case, stem(path)))
-    return next(filter(None, records), None)
+def _record_in(folder: Path, case: str) -> CaseRecord | None:
+    return read_record(record_path(folder, case))

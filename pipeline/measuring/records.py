@@ -27,6 +27,7 @@ class CaseRecord:
         content: a digest of those scans.
         recipe: a digest of the weights, and of every setting that changes a mask.
         version: that of the glioseg which segmented it; empty for another tool's mask.
+        truth: the data set's own mask of the case, if it had one when it was segmented.
         written: the SHA-256 of each file that was written for it, by its path in the folder.
         replaced: the same, from earlier runs. Such a file is still there after a kill, or if the
             latest run did not ask for it.
@@ -48,6 +49,7 @@ class CaseRecord:
     content: str = ""
     recipe: str = ""
     version: str = ""
+    truth: str = ""
     written: dict[str, str] = field(default_factory=dict)
     replaced: dict[str, str] = field(default_factory=dict)
     template: str = ""

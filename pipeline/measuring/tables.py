@@ -102,9 +102,11 @@ class Tables:
 
 def case_warnings(record: CaseRecord) -> list[str]:
     """Return the model's warnings, then those of measuring, then those of following it up."""
-    since = ["The mask was edited since these warnings."] * bool(record.edited and record.warnings)
+    own = record.warnings
+    if record.edited:
+        own = ["This mask was edited." + " The model's own had these warnings:" * bool(own), *own]
     later = (part.get("warnings", ()) for part in (record.measures, record.comparison))
-    return [*record.warnings, *since, *(warning for part in later for warning in part)]
+    return [*own, *(warning for part in later for warning in part)]
 
 
 def _case_row(record: CaseRecord) -> Row:

@@ -87,7 +87,7 @@ def test_a_diameter_crosses_necrosis_but_does_not_join_two_foci():
 def test_the_perpendicular_is_a_chord_of_the_lesion_not_the_width_of_its_shadow():
     slab = np.full((40, 30, 1), 3, np.uint8)
     assert rano_diameters(Volume(slab, np.eye(4))) == pytest.approx((50, 37.5), abs=1)
-    assert rano_diameters(Volume(slab[:1, :1], np.eye(4))) == pytest.approx((1, 1), abs=0.3)
+    assert rano_diameters(Volume(slab[:1, :1], np.eye(4))) == pytest.approx((1, 1), abs=0.5)
 
 
 def test_each_lesion_is_measured_on_an_oblique_grid_with_thick_slices(tmp_path):

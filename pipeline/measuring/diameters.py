@@ -11,6 +11,9 @@ from glioseg.transforms.core.labels import REGION_DEPTHS
 _ANGLES = np.radians(np.arange(0, 180, 3))  # a width taken 1.5 degrees off is 0.03% short
 _WITHIN_SLICE = np.pad(np.ones((3, 3, 1), bool), [(0, 0), (0, 0), (1, 1)])
 _STEP_PIXELS = 0.25
+# How far an edge lies from its pixel's centre. A longest diameter joins the two pixels that stick
+# out most, so at 0.5 those of ellipses come out half a pixel too long.
+_EDGE_PIXELS = 0.35
 
 
 class Diameters(NamedTuple):
@@ -48,12 +51,13 @@ def rano_diameters(depths: Volume) -> Diameters:
 
 
 def _edges(pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (N, 3) middles of the pixel sides that outline each piece, sorted by piece."""
+    """Return (N, 3) points on the pieces' outlines, and the piece of each, sorted by piece."""
     points, owners = [], []
     for axis in (0, 1):
         after = np.roll(pieces, -1, axis)
         where = np.nonzero(pieces != after)
-        points.append(np.transpose(where) + np.eye(3)[axis] / 2)
+        shift = np.where(pieces[where] > 0, _EDGE_PIXELS, 1 - _EDGE_PIXELS)
+        points.append(np.transpose(where) + np.outer(shift, np.eye(3)[axis]))
         owners.append(np.maximum(pieces[where], after[where]))
     order = np.argsort(np.concatenate(owners), kind="stable")
     return np.concatenate(points)[order], np.concatenate(owners)[order]
@@ -78,7 +82,8 @@ def _longest_chord(
     axes = np.array([line, [-line[1], line[0]]]) / np.linalg.norm(line)
     step_mm = _STEP_PIXELS * np.abs(np.diag(to_mm)).min()
     turned = outline_mm @ axes.T
-    start, size = turned.min(0) - step_mm / 2, np.ptp(turned, axis=0) + 2 * step_mm
+    margin_mm = np.abs(to_mm).max() / 2
+    start, size = turned.min(0) - margin_mm, np.ptp(turned, axis=0) + 2 * margin_mm
     steps, to_pixels = np.array([2 * step_mm, step_mm]), np.linalg.solve(to_mm, axes.T)
     shape = tuple(np.ceil(size / steps).astype(int))
     samples = ndimage.affine_transform(

@@ -106,6 +106,7 @@ def _entry(case: MaskSummary, count_dropped: bool) -> Entry:
         case.pictures,
         [*_remarks(case), *case.details],
         {"": {name: row for name, row in by_region.items() if row}},
+        [f"{region} doubt" for region in case.doubtful],
     )
 
 

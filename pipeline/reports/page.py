@@ -28,6 +28,7 @@ class Entry:
         pictures: WebP, from `pictures.py`. A path is read only as the page is written.
         details: sentences for the section.
         tables: the section's figures by region, under a title where there are several.
+        flagged: the columns whose figures should catch the eye.
     """
 
     case: str
@@ -37,6 +38,7 @@ class Entry:
     pictures: Sequence[bytes | Path]
     details: Sequence[str] = ()
     tables: Mapping[str, Figures] = field(default_factory=dict)
+    flagged: Sequence[str] = ()
 
 
 def write_report(

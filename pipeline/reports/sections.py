@@ -102,10 +102,11 @@ def _largest_sections(view: CaseView, regions: Sequence[str]) -> list[int]:
         return [(side.start + side.stop) // 2 for side in view.frame]
     box = view.grid.box_around(view.tumours[0].grid)
     areas = (subject.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
-    return [side.start + _middle_of_largest(area) for side, area in zip(box, areas, strict=True)]
+    return [side.start + middle_of_largest(area) for side, area in zip(box, areas, strict=True)]
 
 
-def _middle_of_largest(areas: np.ndarray) -> int:
+def middle_of_largest(areas: np.ndarray) -> int:
+    """Return the slice with the largest area; of several, the middle one."""
     largest = np.flatnonzero(areas == areas.max())
     return int(largest[len(largest) // 2])
 

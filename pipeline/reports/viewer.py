@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
+from glioseg.pipeline.reports.sections import middle_of_largest
 from glioseg.pipeline.reports.sheet import PLANES, SIDES
 from glioseg.pipeline.reports.templates import as_base64, rendered
 from glioseg.pipeline.reports.view import MARK_TITLES, CaseView, Figures, ShownMask
@@ -83,11 +84,10 @@ def _start(view: CaseView) -> list[int]:
     tumour = next((each for each in view.tumours if each.voxels.any()), None)
     if tumour is None:
         return [(side.start + side.stop - 1) // 2 for side in view.frame]
-    inside = tumour.voxels > 0
-    z = int(inside.sum(axis=(0, 1)).argmax())
-    y = int(inside[:, :, z].sum(axis=0).argmax())
-    row = np.flatnonzero(inside[:, y, z])
-    return view.index_of((tumour.affine @ [row[len(row) // 2], y, z, 1])[:3])
+    z = middle_of_largest(np.count_nonzero(tumour.voxels, axis=(0, 1)))
+    section = np.argwhere(tumour.voxels[:, :, z])
+    x, y = section[np.square(section - section.mean(axis=0)).sum(axis=1).argmin()]
+    return view.index_of((tumour.affine @ [x, y, z, 1])[:3])
 
 
 def _figures(view: CaseView, number: int) -> Figures:

@@ -27,7 +27,10 @@ from tests.pages import (
     depths_of,
     phantom_view,
     stored,
+    visiting,
 )
+
+visit = pytest.fixture(visiting)
 
 
 @pytest.fixture(scope="module")

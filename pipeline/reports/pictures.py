@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -18,7 +17,6 @@ from glioseg.pipeline.reports.drawing import (
     shown_channel,  # noqa: F401
     upright,  # noqa: F401
 )
-from glioseg.pipeline.reports.old_pictures import old_case_picture, planes_picture  # noqa: F401
 from glioseg.pipeline.reports.sections import Section, choose_sections, clipped
 from glioseg.pipeline.reports.sheet import PLANES, TILE, Plane, Tile, sheet_of
 from glioseg.pipeline.reports.templates import formatted
@@ -30,14 +28,12 @@ _SKULL_MM = 10  # how much of the head is shown around the brain: the bone, and 
 _BESIDE_MIDLINE_MM = 12  # on the midline, a sagittal plane would show only fluid
 
 
-def case_picture(view: CaseView, *old: Any) -> bytes:
+def case_picture(view: CaseView) -> bytes:
     """Return a WebP of the whole tumour on FLAIR and of the core on T1ce, in three planes each.
 
     With a truth, the disagreement is tinted. Lesions that those planes pass by get a last row.
     A mask one slice thick is shown in that plane alone.
     """
-    if old:
-        return old_case_picture(view, *old)  # type: ignore[arg-type]
     rows = choose_sections(view)
     sections = [section for row in rows for section in row]
     key = [*{region: None for section in sections for region in section.regions}]

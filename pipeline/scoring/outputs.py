@@ -1,17 +1,15 @@
 """An evaluation's result, and the folder that holds it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from glioseg.pipeline.bundle.folders import require_outside_bundles
 from glioseg.pipeline.cases.case import Case, PassedOver, Problem
-from glioseg.pipeline.files import locked, read_json, write_bytes, write_csv, write_record
+from glioseg.pipeline.files import write_bytes, write_csv, write_record
 from glioseg.pipeline.reports.brains import brain_scans
 from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.scores import ScoredCase, by_region, write_score_report
@@ -20,11 +18,10 @@ from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
 from glioseg.pipeline.scoring.scores import FIGURES, Scores
 from glioseg.pipeline.scoring.summary import headline
 from glioseg.pipeline.versions import versions
-from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 
-_FILES = ("scores.csv", "summary.csv", "compared_scores.csv", "difference.csv", "report.html")
-_Inputs = Mapping[str, list[str]]
+RESULTS = ("scores.csv", "summary.csv", "compared_scores.csv", "difference.csv", "report.html")
+_FILES = RESULTS
 
 
 @dataclass(frozen=True)
@@ -58,13 +55,14 @@ class Evaluation:
     @property
     def tables(self) -> dict[str, list[list[str]]]:
         """Return the main means as rows of text, by caption."""
-        mean = "Mean of {} cases (95% interval)".format
+        count = self.scores["case"].nunique()
+        mean = f"Mean of {count} case{'s' * (count != 1)} (95% interval)"
         if self.compared_scores is None or self.difference is None:
-            return {mean(self.scores["case"].nunique()): headline(self.summary)}
+            return {mean: headline(self.summary)}
         first, second = self.names
         means = {first: self.summary, second: self.compared_summary}
         return {
-            f"{name}: {mean(summary['cases'].max()).lower()}": headline(summary)
+            f"{name}: {mean.lower()}": headline(summary)
             for name, summary in means.items()
             if summary is not None
         } | {f"{second} minus {first}, paired": headline(self.difference)}
@@ -102,29 +100,10 @@ def draw_case(
     return case_picture(view)
 
 
-@contextmanager
-def claimed(folder: Path | None, inputs: _Inputs) -> Iterator[None]:
-    """Hold a folder that is free, or that has an earlier evaluation of the same files."""
-    if folder is None:
-        yield
-        return
-    require_outside_bundles(folder)
-    with locked(folder):
-        if (folder / "run.json").exists():
-            earlier = read_json(folder / "run.json").get("inputs", {})
-            same = earlier.get("predictions", [])[:1] == inputs["predictions"][:1]
-            taken = not (same and set(earlier["truth"]) <= set(inputs["truth"]))
-        else:
-            taken = any((folder / name).exists() for name in _FILES)
-        if taken:
-            raise InputError(f"{folder} holds the results of another run. Choose another folder.")
-        yield
-
-
 def write_evaluation(
     folder: Path,
     evaluation: Evaluation,
-    inputs: _Inputs,
+    inputs: Mapping[str, list[str]],
     cases: Sequence[Case],
     pictures: Mapping[str, bytes] | None,
 ) -> None:
@@ -137,7 +116,7 @@ def write_evaluation(
         "passed_over": [file._asdict() for file in evaluation.passed_over],
         "inputs": inputs,
     }
-    for name in _FILES:
+    for name in RESULTS:
         (folder / name).unlink(missing_ok=True)
     write_record(folder / "run.json", run)
     for name in ("scores", "summary", "compared_scores", "difference"):

@@ -5,31 +5,59 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
 Item = TypeVar("Item")
 
+# NCCL's own ten minutes are too few where processes read or segment unequal shares of cases.
+_LONGEST_WAIT = timedelta(hours=12)
 _alone = ContextVar("alone", default=False)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """Return the named device; `auto` is this process's GPU if there is one."""
+    """Return the named device. `cuda` is this process's GPU, and `auto` is too if it works."""
+    own_gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     if name == "auto":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+        return own_gpu if torch.cuda.is_available() and _is_usable(own_gpu) else torch.device("cpu")
     try:
         device = torch.device(name)
-    except RuntimeError:
+    except (RuntimeError, TypeError):
         raise InputError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"torch sees no GPU {device}. Use --device cpu, or install its CUDA build."
-        )
+    if device.type != "cuda":
+        return device
+    device = own_gpu if device.index is None else device
+    if device != own_gpu and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise InputError(f"Under torchrun, each process needs its own GPU, not {device}. Use cuda.")
+    if fault := _fault_of(device):
+        raise InputError(f"{fault} Use --device cpu, or install a build of torch that suits it.")
     return device
+
+
+@cache
+def _is_usable(gpu: torch.device) -> bool:
+    if fault := _fault_of(gpu):
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # processes must agree on the kind of device
+            raise InputError(f"{fault} Start one process for each GPU, or use --device cpu.")
+        log.warning("%s The CPU is used instead.", fault)
+    return not fault
+
+
+def _fault_of(gpu: torch.device) -> str | None:
+    """Say why a GPU can't be used. torch may see a card for which it has no kernels."""
+    if gpu.index >= torch.cuda.device_count():
+        return f"torch sees no GPU {gpu}."
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        return f"torch can't compute on the GPU {gpu} ({str(error).splitlines()[0]})."
+    return None
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -45,6 +73,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def autocast(precision: str, device: torch.device) -> torch.autocast:
+    """Return a context in which a network runs in the named precision, on any device."""
     dtype = choose_dtype(precision, device)
     reduced = dtype != torch.float32
     return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)
@@ -56,7 +85,7 @@ def fits_on(device: torch.device, size_bytes: int) -> bool:
 
 
 @contextmanager
-def process_group(device: torch.device, timeout: timedelta | None = None) -> Iterator[None]:
+def process_group(device: torch.device, timeout: timedelta = _LONGEST_WAIT) -> Iterator[None]:
     """Join the other processes for a while, if `torchrun` started several."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
         yield
@@ -81,10 +110,12 @@ def alone() -> Iterator[None]:
 
 
 def rank() -> int:
+    """Return this process's number, from 0."""
     return dist.get_rank() if world_size() > 1 else 0
 
 
 def world_size() -> int:
+    """Return how many processes share the work."""
     return dist.get_world_size() if dist.is_initialized() and not _alone.get() else 1
 
 
@@ -103,4 +134,5 @@ def gathered(items: list[Item]) -> list[Item]:
 
 
 def wait_for_all() -> None:
+    """Return once every process has called it."""
     gathered([])

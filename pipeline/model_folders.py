@@ -54,6 +54,17 @@ def read_provenance(root: str | Path) -> dict[str, Any]:
     return read_json(path)
 
 
+def holds_a_run(folder: Path) -> bool:
+    """Tell whether training has begun in a folder. A shipped bundle has no split, so is no run."""
+    return (folder / PROVENANCE).is_file() and (folder / SPLIT).is_file()
+
+
+def is_legacy_run(folder: Path) -> bool:
+    """Tell whether a folder holds a run that release 0.1.0 began."""
+    provenance = read_json(folder / PROVENANCE) if holds_a_run(folder) else None
+    return isinstance(provenance, dict) and provenance.get("format_version") == 1
+
+
 def unfinished_warning(root: str | Path) -> str | None:
     """Return a sentence that says so, if these weights are from a run that has not ended."""
     if "kept" in read_provenance(root):

@@ -14,7 +14,7 @@ from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.splits import fold_cases
 from glioseg.pipeline.studies import plans, results, tables
 from glioseg.pipeline.studies.trials import Trial
-from glioseg.pipeline.training.trainer import Trainer
+from glioseg.pipeline.training.loop import TrainingLoop
 from tests.helpers import QUICK, TORCHRUN, python, read, same_weights, weights
 
 SMALL = QUICK["brats_middle_slice"] | {"image_size": 32, "device": "cpu"}
@@ -26,15 +26,15 @@ def flags(settings):
 
 def test_the_sequence_study_goes_on_and_never_repeats_a_run(data, tmp_path, monkeypatch):
     out, t2 = tmp_path / "out", data / "phantom_000/phantom_000_t2.nii.gz"
-    train, trained = Trainer.run, []
+    train, trained = TrainingLoop.run, []
 
-    def interrupted_at_the_third(trainer):
-        trained.append(trainer)
+    def interrupted_at_the_third(loop, *args):
+        trained.append(loop)
         if len(trained) == 3:
             raise KeyboardInterrupt
-        train(trainer)
+        return train(loop, *args)
 
-    monkeypatch.setattr(Trainer, "run", interrupted_at_the_third)
+    monkeypatch.setattr(TrainingLoop, "run", interrupted_at_the_third)
     command = ["study", "sequences", str(data), "-o", str(out), *flags(SMALL)]
     assert main(command) == 130
     assert main(command) == 0
@@ -121,11 +121,34 @@ def test_folds_keep_a_patient_together_and_deal_the_grades():
 
 
 @pytest.mark.parametrize("bundle", ["brats_whole_volume", "brats_multiclass"])
-def test_folds_of_a_volume_bundle_score_every_patient_at_the_last_epoch(bundle, phantoms, tmp_path):
+def test_folds_of_a_volume_bundle_give_out_of_fold_scores_and_an_ensemble(
+    bundle, phantoms, tmp_path
+):
     settings = QUICK[bundle] | {"bundle": bundle, "epochs": 1}
     result = glioseg.study("folds", phantoms, tmp_path, folds=2, **settings)
     assert result.table["patients"].tolist() == [3, 3, 6]
     assert "best_epoch" not in result.runs
+    scores = pd.read_csv(tmp_path / "scores.csv")
+    assert scores.groupby("region")["hd95_mm"].count().to_dict() == {"ET": 6, "TC": 6, "WT": 6}
+    for run in (tmp_path / "runs").iterdir():
+        made = {path.name: path.read_bytes() for path in run.glob("masks/*.nii.gz")}
+        trained_on = read(run / "models/provenance.json")["trained_on"]
+        assert len(made) == 3
+        assert not {f"{patient}.nii.gz" for patient in trained_on} & set(made)
+        assert made == {name: (tmp_path / "masks" / name).read_bytes() for name in made}
+    glioseg.segment_cases(phantoms / "phantom_000", tmp_path / "new", model=tmp_path, report=False)
+    assert len(set(read(tmp_path / "new/run.json")["model"]["weights_sha256"])) == 2
+
+
+def test_folds_from_a_model_never_hold_out_its_patients(slice_run, phantoms, tmp_path):
+    arguments = ["--from", slice_run, "--folds=2", "--epochs=1", "-o", tmp_path]
+    assert main(["study", "folds", *map(str, [phantoms, *arguments])]) == 0
+    start = read(slice_run / "models/provenance.json")
+    held_out = [read(path)["patients"] for path in tmp_path.glob("runs/*/validation.json")]
+    assert sorted(patient for fold in held_out for patient in fold) == start["chosen_on"]
+    (tmp_path / "ensemble.json").unlink()
+    with pytest.raises(InputError, match="not a finished cross-validation"):
+        glioseg.segment(flair=next(phantoms.glob("*/*flair*")), model=tmp_path)
 
 
 def test_two_ranks_share_the_runs_and_get_one_process_s_weights(phantoms, tmp_path, monkeypatch):
@@ -142,7 +165,7 @@ def test_two_ranks_share_the_runs_and_get_one_process_s_weights(phantoms, tmp_pa
 def test_figures_pool_patients_and_average_seeds(tmp_path):
     def trial(seed, hits):
         counts = [[[hits, 0, 90, 10 - hits]], [[0, 10, 90, 0]]]
-        last = {"epoch": 1, "loss": 0, "counts": counts, "dice": [[2 * hits / (10 + hits)], [0]]}
+        last = {"epoch": 1, "loss": 0, "counts": counts}
         made = Trial(plans.Variant("name", "<b>|", {}), seed, tmp_path)
         made.__dict__["validation"] = {"patients": ["a", "b"], "last": last}
         return made

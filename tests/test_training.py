@@ -1,21 +1,23 @@
 import csv
+import itertools
 import json
 import shutil
 
 import pytest
 import torch
-from monai.inferers import SimpleInferer
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from monai.losses import DiceFocalLoss
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import glioseg
 from glioseg import InputError
+from glioseg.pipeline.bundle import engines
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.jobs import run_job
 from glioseg.pipeline.compute import autocast
 from glioseg.pipeline.files import locked
 from glioseg.pipeline.networks import FoldedUNet
-from glioseg.pipeline.training.trainer import Trainer
-from glioseg.pipeline.training.validator import Validator
+from glioseg.transforms.core.labels import UNKNOWN
 from tests.helpers import (
     BUNDLES,
     QUICK,
@@ -66,22 +68,43 @@ def test_tensorboard_has_every_curve_and_pictures(slice_run):
     assert len(events.Tags()["images"]) == 2
 
 
+def validated(logits, label, regions, **identities):
+    metrics = glioseg.ValidationMetrics(torch.nn.BCEWithLogitsLoss(), regions)
+    batch = {"image": logits, "label": label, **identities}
+    validator = SupervisedEvaluator(
+        "cpu", [batch], torch.nn.Identity(), key_val_metric={"dice_mean": metrics}
+    )
+    validator.run()
+    return validator.state.metrics
+
+
 def test_a_false_positive_on_an_empty_slice_counts():
     label, logits = torch.zeros(3, 1, 4, 4), -torch.ones(3, 1, 4, 4)
     label[0, 0, :2] = logits[0, 0, :1] = logits[1, 0, :1] = 1
-    validator = Validator(
-        torch.device("cpu"),
-        [{"image": logits, "label": label}],
-        torch.nn.Identity(),
-        None,
-        torch.nn.BCEWithLogitsLoss(),
-        "dice_pooled",
-        ["WT"],
-    )
-    validator.run()
+    metrics = validated(logits, label, ["WT"])
     expected = {"dice_mean": (2 / 3 + 0 + 1) / 3, "dice_pooled": 0.5, "accuracy": 40 / 48}
     expected |= {"sensitivity": 0.5, "specificity": 36 / 40, "precision": 0.5}
-    assert {key: validator.state.metrics[key] for key in expected} == pytest.approx(expected)
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected)
+
+
+def test_validation_leaves_out_what_a_mask_does_not_say_and_comes_by_data_set():
+    label, logits = torch.zeros(2, 3, 4, 4), -torch.ones(2, 3, 4, 4)
+    label[:, :, :2], logits[0, :, :2], logits[1, :, :1], logits[1, 0, 3] = 1, 1, 1, 1
+    label[1, [0, 2], :2] = UNKNOWN
+    metrics = validated(logits, label, ["TC", "WT", "ET"], dataset=["full", "binary"])
+    assert metrics["dice_mean_TC"] == metrics["dice_pooled_ET"] == metrics["dice_mean/full"] == 1
+    assert metrics["dice_mean_WT"] == pytest.approx((1 + 2 / 3) / 2)
+    assert metrics["dice_mean/binary"] == metrics["dice_mean_WT/binary"] == pytest.approx(2 / 3)
+    assert "dice_mean_TC/binary" not in metrics
+
+
+def test_any_loss_of_regions_skips_unknown_voxels_and_one_of_classes_is_refused():
+    label = torch.tensor([[[UNKNOWN, 0], [1, 0], [UNKNOWN, 0]]])
+    logits = torch.ones(1, 3, 2, requires_grad=True)
+    glioseg.KnownVoxelsLoss(DiceFocalLoss(sigmoid=True))(logits, label).backward()
+    assert torch.equal(logits.grad == 0, label == UNKNOWN)
+    with pytest.raises(InputError, match="ClassCrossEntropy needs each voxel's class"):
+        glioseg.KnownVoxelsLoss(glioseg.named_loss("categorical"))(torch.ones(1, 4, 2), label)
 
 
 @pytest.mark.parametrize(("earlier_steps", "mean"), [(0, 5), (1000, 0.5)])
@@ -89,14 +112,14 @@ def test_only_a_new_network_takes_its_statistics_from_the_last_batch(earlier_ste
     network = torch.nn.BatchNorm2d(1)
     network.num_batches_tracked += earlier_steps
     item = {"image": torch.tensor([[[4.0, 6.0]]]), "label": torch.tensor([[[0.0, 1.0]]])}
-    Trainer(
-        torch.device("cpu"),
+    SupervisedTrainer(
+        "cpu",
         1,
         torch.utils.data.DataLoader([item]),
         network,
         torch.optim.SGD(network.parameters()),
         torch.nn.BCEWithLogitsLoss(),
-        SimpleInferer(),
+        train_handlers=[glioseg.TrainingMonitor()],
     ).run()
     assert network.running_mean.item() == pytest.approx(mean)
 
@@ -138,9 +161,9 @@ def test_a_killed_run_resumes_to_the_same_weights(bundle, phantoms, tmp_path):
 
 
 def test_a_time_budget_becomes_recorded_steps(phantoms, tmp_path, monkeypatch):
-    measure = Trainer.seconds_per_step
-    monkeypatch.setattr(Trainer, "seconds_per_step", lambda self: measure(self) * 0 + 10)
-    monkeypatch.setattr(Validator, "estimate_seconds", lambda self: 0)
+    step, validation = engines.seconds_per_step, engines.seconds_per_validation
+    monkeypatch.setattr(engines, "seconds_per_step", lambda engine: step(engine) * 0 + 10)
+    monkeypatch.setattr(engines, "seconds_per_validation", lambda engine: validation(engine) * 0)
     timed = glioseg.train(phantoms, tmp_path / "timed", **VOLUME | {"minutes": 1.5})
     assert read(timed / "models/provenance.json")["epochs"] == 3
     counted = glioseg.train(phantoms, tmp_path / "counted", **VOLUME | {"epochs": 3})
@@ -148,12 +171,12 @@ def test_a_time_budget_becomes_recorded_steps(phantoms, tmp_path, monkeypatch):
 
 
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(phantoms, tmp_path, monkeypatch):
-    step = Trainer._step
+    prepare, steps = glioseg.AugmentedBatch.__call__, itertools.count()
 
-    def spoiled(self, batch):
-        return step(self, batch | {"image": batch["image"] / (self.state.epoch < 2)})
+    def spoiled(self, batch, *args):
+        return prepare(self, batch | {"image": batch["image"] / (next(steps) < 2)}, *args)
 
-    monkeypatch.setattr(Trainer, "_step", spoiled)
+    monkeypatch.setattr(glioseg.AugmentedBatch, "__call__", spoiled)
     with pytest.raises(InputError, match="finite in epoch 2"):
         glioseg.train(phantoms, tmp_path, **SLICE)
     assert len(history(tmp_path)) == 1

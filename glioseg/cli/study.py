@@ -5,20 +5,32 @@ from pathlib import Path
 from typing import Any
 
 import glioseg
-from glioseg.cli.options import (
-    given,
-    parse_setting,
-    parse_value,
-)
+from glioseg.cli.options import given, parse_setting, parse_value
 from glioseg.cli.train import add_recipe, recipe
 
 
 def define(parser: ArgumentParser) -> None:
     """Compare sequences or settings, or cross-validate; it goes on where it stopped."""
-    parser.add_argument("kind", choices=("sequences", "ablation", "folds"))
-    add_recipe(parser, "the study's folder", "brats_middle_slice")
-    parser.add_argument("--seeds", nargs="+", default=[], metavar="N", help="train once with each")
-    parser.add_argument("--folds", type=int, default=5, metavar="K", help="for folds (default: 5)")
+    parser.add_argument(
+        "kind",
+        choices=("sequences", "ablation", "folds"),
+        help="train on each sequence alone, vary one setting at a time, or cross-validate",
+    )
+    add_recipe(parser, "the folder for the study's runs and results", "brats_middle_slice")
+    parser.add_argument(
+        "--seeds",
+        nargs="+",
+        default=[],
+        metavar="N",
+        help="train every variant once with each of these seeds",
+    )
+    parser.add_argument(
+        "--folds",
+        type=int,
+        default=5,
+        metavar="K",
+        help="split the patients into this many folds (default: 5)",
+    )
     parser.add_argument(
         "--vary",
         action="append",
@@ -27,8 +39,17 @@ def define(parser: ArgumentParser) -> None:
         metavar="NAME=A,B",
         help="for an ablation: a setting's values, in place of the paper's grid",
     )
-    parser.add_argument("--grid", type=Path, metavar="FILE", help="the same, as JSON lists by name")
-    parser.add_argument("--cross", action="store_true", help="train every combination of values")
+    parser.add_argument(
+        "--grid",
+        type=Path,
+        metavar="FILE",
+        help="for an ablation: a JSON file with a list of values for each setting",
+    )
+    parser.add_argument(
+        "--cross",
+        action="store_true",
+        help="for an ablation: train every combination of the values",
+    )
 
 
 def run(args: Namespace) -> None:

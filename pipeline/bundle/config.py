@@ -43,6 +43,9 @@ _MISSING = object()
 class Config:
     """Builds a config's components by id, after checking the names and types of its settings.
 
+    Args:
+        known: ids that are no mistakes, even if nothing refers to them.
+
     Attributes:
         raw: the config as JSON would hold it, in this release's format.
         job, bundle: train, evaluate or inference; and the shipped bundle that it descends from.
@@ -50,7 +53,9 @@ class Config:
         given: the ids that the user set, as opposed to those that come from the bundle's files.
     """
 
-    def __init__(self, raw: Mapping[str, Any], given: Collection[str] = ()) -> None:
+    def __init__(
+        self, raw: Mapping[str, Any], given: Collection[str] = (), known: Collection[str] = ()
+    ) -> None:
         self.job: str = look_up(raw, "run::0::job")
         self.bundle: str = look_up(raw, "run::0::bundle")
         if self.job not in JOB_FILES or not self.bundle:
@@ -58,8 +63,10 @@ class Config:
         self.shipped = read_files(SHIPPED / self.bundle, self.job)
         raw = upgraded(dict(raw), self.job, self.shipped)
         used = map(entry_of, references(raw))
-        known = [*entries(self.shipped), *used, *(name for name in MONAI_IDS if name in raw)]
-        require_known(entries(raw), known)
+        monai_ids = (name for name in MONAI_IDS if name in raw)
+        require_known(entries(raw), [*entries(self.shipped), *used, *monai_ids, *known])
+        if raw.get("device") == "auto":  # MONAI's own parts need a real one as @device
+            raw["device"] = self.shipped["device"]
         changed = {id_: raw[id_] for id_ in differing(raw, self.shipped) if id_ in raw}
         self.raw = raw | typed({id_: v for id_, v in changed.items() if _is_plain(v)})
         self.given = set(given)
@@ -101,16 +108,11 @@ class Config:
 
     def changed(self, changes: Mapping[str, Any]) -> "Config":
         """Return a config with these ids set, whose components are built anew."""
-        return Config(_overridden(self.raw, changes), self.given)
+        return Config(_overridden(self.raw, changes), self.given, entries(self.raw))
 
     def definitions(self, ids: Iterable[str]) -> dict[str, Any]:
         """Return the raw entries with these ids, and all that they refer to."""
         return reachable(self.raw, ids)
-
-    def evaluate(self, section: str) -> None:
-        """Evaluate each expression of `initialize` or `finalize`, if the config has them."""
-        if section in self.raw:
-            self[section]
 
     @cached_property
     def parser(self) -> "ConfigParser":
@@ -203,9 +205,3 @@ def _with_hashes(text: str) -> str:
     """Undo that, for text which MONAI's parser saw before we did."""
     mangled = "::" in text and not is_code(text) and not Path(text).exists()
     return text.replace("::", "#") if mangled else text
-
-
-def definitions(ids: Iterable[str], raw: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    from glioseg.pipeline.bundle.jobs import _running_parser
-
-    return reachable(raw or _running_parser().get(), ids)

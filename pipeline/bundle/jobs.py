@@ -4,6 +4,8 @@ import inspect
 import sys
 from typing import Any
 
+from monai.bundle import ConfigParser
+
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.compute import choose_device, process_group
 from glioseg.pipeline.process import keep_freed_memory
@@ -12,16 +14,17 @@ from glioseg.transforms.core.errors import InputError
 
 
 def run_job(config: Config) -> Any:
-    # Each job imports only its own stage: segmenting needs neither TensorBoard nor pandas.
+    """Run a config's job, with any other processes that `torchrun` started; return its result."""
     with process_group(choose_device(config["device"])):
+        # Each job imports only its own stage: segmenting needs neither TensorBoard nor pandas.
         if config.job == "train":
-            from glioseg.pipeline.training.run import train
+            from glioseg.pipeline.bundle.training_job import train
 
             return train(config)
         if config.job == "evaluate":
-            from glioseg.pipeline.training.evaluation import evaluate_model
+            from glioseg.pipeline.bundle.evaluation_job import evaluate
 
-            return evaluate_model(config)
+            return evaluate(config)
         from glioseg.pipeline.bundle.inference_job import run_evaluator
 
         return run_evaluator(config)
@@ -45,14 +48,12 @@ def launch(job: str, bundle: str) -> Any:
         sys.exit(f"glioseg: {bundle} {job}: {error}")
 
 
-def _running_parser() -> Any:
+def _running_parser() -> ConfigParser:
     """Return the parser that is building `launch`.
 
     MONAI shows a component its own arguments only, so the parser is taken from the call stack. No
     other way reveals a mistyped override, or the overlays that a run must record.
     """
-    from monai.bundle import ConfigParser
-
     frame = inspect.currentframe()
     while frame is not None:
         if isinstance(parser := frame.f_locals.get("self"), ConfigParser):

@@ -6,6 +6,7 @@ from typing import Any
 
 from glioseg.pipeline.bundle.references import is_code
 from glioseg.pipeline.files import absolute_path
+from glioseg.pipeline.model_folders import find_bundle
 from glioseg.transforms.core.errors import InputError, suggestion
 
 _PATHS = (
@@ -36,6 +37,13 @@ def typed(values: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
+def data_settings(data: Any, start_from: str | os.PathLike[str] | None) -> dict[str, Any]:
+    """Return `dataset_dir` and `init_from` for a call that trains on one data set or several."""
+    roots = list(data) if isinstance(data, list | tuple) else [data]
+    start = {"init_from": find_bundle(start_from)} if start_from else {}
+    return {"dataset_dir": roots[0] if len(roots) == 1 else roots} | start
+
+
 def require_known(names: Collection[str], known: Collection[str]) -> None:
     """Refuse each name that is not among the known ids, and offer the nearest."""
     if unknown := [name for name in names if name not in known]:
@@ -52,7 +60,3 @@ def _path(name: str, value: Any) -> str:
         )
     text = os.fspath(value)
     return str(absolute_path(text)) if is_code(text) or text.startswith("~") else text
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    return str(absolute_path(path))

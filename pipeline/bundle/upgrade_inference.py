@@ -15,6 +15,7 @@ _OLD_DEFAULTS: dict[str, dict[str, Any]] = {
         "aligned": False,
         "dense": "@dense",
     },
+    "glioseg.PatchBatches": {"thick_share": 0, "bright_share": 0},
     "glioseg.CleanRegionsd": {
         "min_sure_voxels": 500,
         "min_sure_core_voxels": 20,
@@ -40,7 +41,12 @@ def upgrade_inference(raw: dict[str, Any], shipped: dict[str, Any]) -> dict[str,
         del own["network"]
     if look_up(own, "evaluator::_target_") == _OLD_EVALUATOR:
         del own["evaluator"]
-    return shipped | _with_old_defaults(map_text(own, _flat))
+    return shipped | in_todays_terms(own)
+
+
+def in_todays_terms(raw: dict[str, Any]) -> dict[str, Any]:
+    """Give 0.1.0's parts their flat names, and the arguments that make them do as they did."""
+    return _with_old_defaults(map_text(raw, _flat))
 
 
 def _flat(text: str) -> str:

@@ -1,16 +1,19 @@
 """Pictures of the validation case that stands for a study."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
 from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.inference_job import model_of
 from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.checks import require_scheme
-from glioseg.pipeline.cases.find import find_cases
 from glioseg.pipeline.studies import plots
 from glioseg.pipeline.studies.trials import Trial
+from glioseg.pipeline.training.metrics import dice_of
 from glioseg.transforms.core.geometry import Grid, Volume
 from glioseg.transforms.core.labels import read_mask
 from glioseg.transforms.core.scans import read_scans
@@ -19,13 +22,14 @@ from glioseg.transforms.core.sequences import TITLES
 _MONTAGE_CASES = 39
 
 
-def example_figures(trial: Trial, device: str) -> Iterator[tuple[str, Figure]]:
+def example_figures(trial: Trial, settings: Mapping[str, Any]) -> Iterator[tuple[str, Figure]]:
     """Show the case with the median Dice among those that have a tumour."""
-    by_id = {case.id: case for case in find_cases(trial.folder / "split.json").cases}
+    by_id = {case.id: case for case in trial.held_out}
     cases = [by_id[case] for case in trial.validation["cases"]]
     case = cases[_typical(trial)]
-    config = Config.read(trial.folder, "inference", {"device": device})
-    result = config["model"].segment(config["preprocessing"](case.item()))
+    config = Config.read(trial.folder, "inference", settings)
+    model = model_of(config)
+    result = model.segment(case.item(), model.prepare(case.item()))
     pred = Volume(result.scheme.to_depths(np.asanyarray(result.mask.dataobj)), result.mask.affine)
     scans = read_scans(case.images, case.sequences, case.sequences).volumes
     truth = read_mask(str(case.label), require_scheme(case))
@@ -45,9 +49,9 @@ def example_figures(trial: Trial, device: str) -> Iterator[tuple[str, Figure]]:
 
 
 def _typical(trial: Trial) -> int:
-    scores = trial.validation.get("best", trial.validation["last"])
-    order = np.argsort(np.mean(scores["dice"], axis=1))
-    true_voxels = np.array(scores["counts"])[order][..., [0, 3]].sum(axis=(1, 2))
+    counts = torch.tensor(trial.validation.get("best", trial.validation["last"])["counts"])
+    order = dice_of(counts).nanmean(dim=1).argsort(stable=True)
+    true_voxels = counts[order][..., [0, 3]].sum(dim=(1, 2))
     order = order[true_voxels > 0] if true_voxels.any() else order
     return int(order[len(order) // 2])
 

@@ -11,9 +11,12 @@ from typing import Any
 
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.settings import typed
+from glioseg.pipeline.cases.case import some
 from glioseg.pipeline.cases.manifest import datalist
+from glioseg.pipeline.cases.patients import patient_key
 from glioseg.pipeline.cases.splits import fold_cases
 from glioseg.pipeline.files import digest, write_record
+from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
 Grid = Mapping[str, Sequence[Any]]
@@ -78,14 +81,27 @@ def grid_variants(grid: Grid, base: Config | None = None, cross: bool = False) -
 
 
 def fold_variants(base: Config, folds: int, folder: Path) -> list[Variant]:
-    """Write a datalist for each fold, from all the labelled cases, and keep its last weights."""
-    cases = [case for side in base["cohort"].sides.values() for case in side]
+    """Write a datalist for each fold, from all the labelled cases, and keep its last weights.
+
+    Patients who can't judge a model, as those that a starting model knows, train in every fold.
+    """
+    cohort = base["cohort"]
+    cases = [case for side in cohort.sides.values() for case in side]
+    known = [case for case in cases if patient_key(case.patient) in cohort.never_held_out]
+    if known:
+        log.warning(
+            "No fold holds out %s: the starting model was trained on them, or made their masks.",
+            some([case.id for case in known]),
+        )
+    fresh = [case for case in cases if case not in known]
+    # The datalists name each case's mask, wherever it came from.
+    changes = {"keep": "last", "masks": None, "tumour_free": [], "labels": None}
     variants = []
-    for number, sides in enumerate(fold_cases(cases, folds, base["split_seed"]), 1):
+    for number, sides in enumerate(fold_cases(fresh, folds, base["split_seed"]), 1):
         value = f"{number}of{folds}"
         path = folder / f"{value}.json"
-        write_record(path, datalist(sides))
-        variants.append(Variant("fold", value, {"dataset_dir": path, "keep": "last"}))
+        write_record(path, datalist(sides | {"training": sides["training"] + known}))
+        variants.append(Variant("fold", value, changes | {"dataset_dir": path}))
     return variants
 
 

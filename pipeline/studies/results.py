@@ -10,10 +10,9 @@ import torch
 
 from glioseg.pipeline.scoring.summary import patient_draws
 from glioseg.pipeline.studies.trials import Trial
-from glioseg.pipeline.training.figures import pooled_figures
+from glioseg.pipeline.training.metrics import METRICS, dice_of, pooled_metrics
 
-FIGURES = ("dice_pooled", "dice_mean", "accuracy", "sensitivity", "specificity", "precision")
-WITH_INTERVALS = FIGURES[:3]
+WITH_INTERVALS = METRICS[:3]
 
 
 def by_run(trials: Sequence[Trial]) -> pd.DataFrame:
@@ -21,7 +20,7 @@ def by_run(trials: Sequence[Trial]) -> pd.DataFrame:
     return pd.DataFrame(
         {"run": t.folder.name, "setting": t.variant.setting, "value": t.variant.value}
         | {"seed": t.seed, "seconds": t.history["seconds"].iloc[-1]}
-        | _figures([t])
+        | _metrics([t])
         for t in trials
     )
 
@@ -31,7 +30,7 @@ def by_variant(trials: Sequence[Trial], pool: bool) -> pd.DataFrame:
     groups = [(v.setting, v.value, list(ts)) for v, ts in groupby(trials, lambda t: t.variant)]
     groups += [("fold", "all", list(trials))] if pool else []
     table = pd.DataFrame(
-        {"setting": setting, "value": value} | _figures(group) for setting, value, group in groups
+        {"setting": setting, "value": value} | _metrics(group) for setting, value, group in groups
     )
     if not pool:
         for name, figure in (("accuracy", "accuracy"), ("dice", "dice_pooled")):
@@ -39,7 +38,7 @@ def by_variant(trials: Sequence[Trial], pool: bool) -> pd.DataFrame:
     return table
 
 
-def _figures(trials: Sequence[Trial]) -> dict[str, Any]:
+def _metrics(trials: Sequence[Trial]) -> dict[str, Any]:
     """Pool the patients of each seed's runs, and average the seeds."""
     seeds = [
         [t.validation for t in trials if t.seed == s] for s in sorted({t.seed for t in trials})
@@ -49,27 +48,26 @@ def _figures(trials: Sequence[Trial]) -> dict[str, Any]:
         if not all(kind in trial.validation for trial in trials):
             continue
         resampled = np.stack([_resampled(records, kind) for records in seeds])
-        mean = dict(zip(FIGURES, resampled.mean(axis=0), strict=True))
+        mean = dict(zip(METRICS, resampled.mean(axis=0), strict=True))
         figures = {k: np.mean([t.validation[kind][k] for t in trials]) for k in ("epoch", "loss")}
         figures |= {name: values[0] for name, values in mean.items()}
         for name in WITH_INTERVALS:
             low, high = np.percentile(mean[name][1:], [2.5, 97.5])
             figures |= {f"{name}_low": low, f"{name}_high": high}
             if len(seeds) > 1:
-                figures[f"{name}_sd"] = resampled[:, FIGURES.index(name), 0].std(ddof=1)
+                figures[f"{name}_sd"] = resampled[:, METRICS.index(name), 0].std(ddof=1)
         row |= {prefix + name: value for name, value in figures.items()}
     return row
 
 
 def _resampled(records: Sequence[Mapping[str, Any]], kind: str) -> np.ndarray:
-    """Return (figure, draw): each of FIGURES on the patients as they are, then on resamples."""
+    """Return (figure, draw): each of METRICS on the patients as they are, then on resamples."""
     patients = [patient for record in records for patient in record["patients"]]
-    counts, dice = (
-        np.concatenate([record[kind][key] for record in records]) for key in ("counts", "dice")
-    )
+    counts = torch.tensor([case for record in records for case in record[kind]["counts"]])
     names, owners = np.unique(patients, return_inverse=True)
-    weights = np.vstack([np.ones(len(names)), patient_draws(len(names))])[:, owners]
-    pooled = pooled_figures(torch.from_numpy(np.tensordot(weights, counts, axes=1)))
-    figures = {name: values.mean(dim=1).numpy() for name, values in pooled.items()}
-    figures["dice_mean"] = weights @ dice.mean(axis=1) / weights.sum(axis=1)
-    return np.stack([figures[name] for name in FIGURES])
+    draws = np.vstack([np.ones(len(names)), patient_draws(len(names))])
+    weights, dice = torch.from_numpy(draws[:, owners]), dice_of(counts)
+    by_region = pooled_metrics(torch.tensordot(weights, counts.double(), dims=1))
+    # A region that a case's mask does not give has no Dice, and no weight in that region's mean.
+    by_region["dice_mean"] = weights @ dice.nan_to_num() / (weights @ dice.isfinite().double())
+    return np.stack([by_region[name].nanmean(dim=1).numpy() for name in METRICS])

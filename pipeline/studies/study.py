@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -10,16 +10,19 @@ from typing import Any
 
 import pandas as pd
 
+from glioseg.pipeline.bundle import fine_tuning
 from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.bundle.folders import find_bundle, require_outside_bundles
-from glioseg.pipeline.bundle.settings import absolute, typed
+from glioseg.pipeline.bundle.settings import data_settings, typed
 from glioseg.pipeline.cases.case import Problem, refuse
 from glioseg.pipeline.compute import alone, choose_device, gathered, own_share, process_group, rank
-from glioseg.pipeline.files import LOCK_NAME, locked, write_bytes, write_csv, write_record
+from glioseg.pipeline.files import absolute_path, claimed, write_bytes, write_csv, write_record
+from glioseg.pipeline.model_folders import MEMBERS, find_bundle, is_legacy_run, read_provenance
 from glioseg.pipeline.progress import log
+from glioseg.pipeline.scoring.outputs import Evaluation
 from glioseg.pipeline.studies import plans, plots, results, tables
 from glioseg.pipeline.studies.example import example_figures
-from glioseg.pipeline.studies.trials import Trial
+from glioseg.pipeline.studies.out_of_fold import score_out_of_fold
+from glioseg.pipeline.studies.trials import Trial, circumstances
 from glioseg.pipeline.versions import versions
 from glioseg.transforms.core.errors import InputError, suggestion
 
@@ -29,22 +32,34 @@ _Read = Callable[[Mapping[str, Any]], Config]
 KINDS = ("sequences", "ablation", "folds")
 _PAPER_BUNDLE = "brats_middle_slice"
 _LONGEST_WAIT = timedelta(days=30)  # for another process to finish its runs
+_RECORD = "study.json"
+_WRITES = (
+    *("runs", "figures", "hparams", "configs", "masks", "run.json", "scores.csv", MEMBERS.name),
+    *(f"{kind}{ending}" for kind in KINDS for ending in ("", ".*")),
+)
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study's results: a row for each of its `runs`, and in `table` their means over seeds."""
+    """A study's results.
+
+    Attributes:
+        runs, table: a row for each run; and for each variant, as the mean over its seeds.
+        out_of_fold: for the folds of a volume bundle, the scores of the held-out cases' masks.
+    """
 
     runs: pd.DataFrame
     table: pd.DataFrame
+    out_of_fold: Evaluation | None = None
 
 
 def study(
     kind: str,
-    data: _Path,
+    data: _Path | Sequence[_Path],
     output_dir: _Path,
     *,
     bundle: _Path | None = None,
+    start_from: _Path | None = None,
     grid: plans.Grid | None = None,
     cross: bool = False,
     folds: int = 5,
@@ -58,47 +73,58 @@ def study(
 
     Args:
         kind: sequences, ablation or folds.
-        bundle: whose recipe to follow; by default, brats_middle_slice.
+        data: a data set, or a list of several.
+        bundle: whose recipe to follow; by default, that of `start_from`, or brats_middle_slice.
+        start_from: a model that every run fine-tunes.
         grid: for an ablation, the values of each setting, in place of the paper's.
         cross: train every combination in the grid, and not one change at a time.
+        folds: how many a cross-validation has.
         seeds: each variant is trained once with each; by default, with the recipe's own.
-        settings: those of train.json, for every run.
+        overlays, settings: those of train.json, for every run.
     """
     if kind not in KINDS:
         raise InputError(f"There is no study {kind!r}. {suggestion(kind, KINDS)}")
     if (grid is not None or cross) and not (grid and kind == "ablation"):
         raise InputError("A grid needs one or more settings, and only an ablation takes one.")
-    root, folder = find_bundle(bundle or _PAPER_BUNDLE), Path(absolute(output_dir))
-    require_outside_bundles(folder)
+    root, folder = find_bundle(bundle or start_from or _PAPER_BUNDLE), absolute_path(output_dir)
     if kind == "ablation" and grid is None and root == find_bundle(_PAPER_BUNDLE):
         settings.setdefault("sequences", "t1")
+    settings |= data_settings(data, start_from) | {"output_dir": folder}
+    root = _legacy_recipe(folder, root) or root
 
     def read(changes: Mapping[str, Any]) -> Config:
-        return Config.read(root, "train", {"dataset_dir": data, **settings, **changes}, overlays)
+        return Config.read(root, "train", {**settings, **changes}, overlays)
 
-    base = read({})
+    base = fine_tuning.with_defaults(read({}))
     seeds = list(dict.fromkeys(typed({"seed": seed})["seed"] for seed in seeds or [base["seed"]]))
+    with_masks = kind == "folds" and len(base["regions"]) > 1
     with process_group(choose_device(base["device"]), _LONGEST_WAIT), ExitStack() as stack:
-        if rank() == 0:
-            stack.enter_context(locked(folder))
-            _claim(folder)
+        if rank() == 0 and stack.enter_context(claimed(folder, _RECORD, _WRITES)) is None:
+            write_record(folder / _RECORD, {"kind": "study", "versions": versions()})
         variants = gathered([] if rank() else _variants(kind, base, grid, cross, folds, folder))
         trials = [Trial(v, s, folder / "runs" / v.run_name(s)) for v in variants for s in seeds]
-        failures = gathered(_complete(trials, read))
+        failures = gathered(_complete(trials, read, with_masks))
         failed = {problem.case for problem in failures}
         done = [trial for trial in trials if trial.folder.name not in failed]
-        result = _report(kind, folder, done, base["device"]) if done and rank() == 0 else None
+        result = _report(kind, folder, done, base) if done and rank() == 0 else None
     refuse(failures)
+    if result and kind == "folds":
+        write_record(folder / MEMBERS, {"members": [f"runs/{t.folder.name}" for t in trials]})
+    if result and with_masks:
+        result = replace(result, out_of_fold=score_out_of_fold(trials, folder))
     return result
 
 
-def _claim(folder: Path) -> None:
-    if not (folder / "study.json").exists():
-        ours = ("runs", "folds", "figures", "hparams", "configs", "run.json", *KINDS)
-        for path in folder.iterdir():
-            if path.name != LOCK_NAME and (path.name in ours or path.stem in ours):
-                raise InputError(f"{folder} already holds {path.name}. Choose another folder.")
-        write_record(folder / "study.json", {"kind": "study", "versions": versions()})
+def _legacy_recipe(folder: Path, root: Path) -> Path | None:
+    """Return a run that 0.1.0 began in this study, so that those still to come follow its recipe.
+
+    The baseline is the one run of an ablation that varies nothing.
+    """
+    runs = sorted(folder.glob("runs/*"), key=lambda run: not run.name.startswith(plans.BASELINE))
+    bundle = read_provenance(root)["bundle"]
+    return next(
+        (r for r in runs if is_legacy_run(r) and read_provenance(r)["bundle"] == bundle), None
+    )
 
 
 def _variants(
@@ -111,7 +137,7 @@ def _variants(
     return plans.grid_variants(grid or plans.ablation_grid(base), base, cross)
 
 
-def _complete(trials: Sequence[Trial], read: _Read) -> list[Problem]:
+def _complete(trials: Sequence[Trial], read: _Read, with_masks: bool) -> list[Problem]:
     def config_of(trial: Trial) -> Config:
         return read({**trial.variant.changes, "seed": trial.seed, "output_dir": trial.folder})
 
@@ -123,20 +149,22 @@ def _complete(trials: Sequence[Trial], read: _Read) -> list[Problem]:
         for number, trial in enumerate(share, 1):
             log.info("Run %d of %d: %s", number, len(share), trial.folder.name)
             try:
-                trial.complete(config_of(trial))
+                trial.complete(config_of(trial), with_masks)
             except InputError as error:
                 failures.append(Problem(trial.folder.name, str(error)))
     return failures
 
 
-def _report(kind: str, folder: Path, trials: Sequence[Trial], device: str) -> Study:
+def _report(kind: str, folder: Path, trials: Sequence[Trial], base: Config) -> Study:
     runs, table = results.by_run(trials), results.by_variant(trials, pool=kind == "folds")
     text = tables.markdown(table, sorted({trial.seed for trial in trials}))
     write_csv(folder / f"{kind}.csv", runs.round(6).to_dict("records"), runs.columns)
     write_bytes(folder / f"{kind}.md", text.encode())
     tables.write_hparams(folder / "hparams", trials, runs)
     plots.save(plots.curves(trials), folder / "figures" / f"{kind}_curves.png")
-    for name, figure in example_figures(trials[int(runs["dice_pooled"].argmax())], device):
+    for name, figure in example_figures(
+        trials[int(runs["dice_pooled"].argmax())], circumstances(base)
+    ):
         plots.save(figure, folder / "figures" / f"{kind}_{name}.png")
     log.info("%s\nThe results are in %s", text, folder)
     return Study(runs, table)

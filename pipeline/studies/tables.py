@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 from torch.utils.tensorboard import SummaryWriter
 
-from glioseg.pipeline.studies.results import FIGURES
 from glioseg.pipeline.studies.trials import Trial
+from glioseg.pipeline.training.metrics import METRICS
 
 _COLUMNS = {
     "setting": "Setting",
@@ -62,12 +62,12 @@ def _cell(row: Mapping[Any, Any], column: str) -> str:
 
 
 def write_hparams(folder: Path, trials: Sequence[Trial], runs: pd.DataFrame) -> None:
-    varied = [name for trial in trials for name in trial.variant.changes if name != "dataset_dir"]
+    varied = [name for t in trials if t.variant.setting != "fold" for name in t.variant.changes]
     for trial, row in zip(trials, runs.to_dict("records"), strict=True):
         names = (n for n in (*_RECIPE, *varied) if n in trial.recipe)
         hparams = {name: _plain(trial.recipe[name]) for name in names}
         hparams["fold"] = trial.variant.value if trial.variant.setting == "fold" else "none"
-        metrics = {f"last/{name}": row[name] for name in ("loss", *FIGURES)}
+        metrics = {f"last/{name}": row[name] for name in ("loss", *METRICS)}
         shutil.rmtree(folder / trial.folder.name, ignore_errors=True)
         with SummaryWriter(str(folder / trial.folder.name)) as writer:
             writer.add_hparams(hparams, metrics, run_name=".", global_step=int(row["epoch"]))

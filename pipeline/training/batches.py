@@ -1,16 +1,19 @@
 """Batches of whole samples, which are prepared once and then held in memory."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from monai.data import Dataset
+from monai.transforms import Compose, apply_transform
 
 from glioseg.pipeline.cases.case import Problem, refuse
 from glioseg.pipeline.compute import fits_on, own_share, rank, world_size
 from glioseg.pipeline.progress import progress
 from glioseg.pipeline.threads import prefetch
+from glioseg.pipeline.training.determinism import random_steps, steps_of
 from glioseg.transforms.core.errors import InputError, unwrapped
 from glioseg.transforms.tensors import plain
 
@@ -38,15 +41,59 @@ def prepare_all(
 
 
 def read_sample(dataset: Dataset, index: int) -> Batch:
-    sample = dataset[index]
+    """Return one case's `image` and `label`, as tensors without metadata."""
+    return _tensors(dataset[index])
+
+
+def _tensors(sample: Any) -> Batch:
+    if not isinstance(sample, dict):
+        raise InputError(
+            "its preprocessing gives several samples. Set the dataloader to MONAI's DataLoader."
+        )
+    if missing := [key for key in KEYS if key not in sample]:
+        raise InputError(f"its item has no `{missing[0]}`.")
     return {key: plain(sample[key]) for key in KEYS}
 
 
-def _stacked(dataset: Dataset, indices: Sequence[int], device: torch.device) -> Batch:
-    samples = list(prepare_all(dataset, indices, lambda index: read_sample(dataset, index)))
-    stacks = {key: torch.stack([sample[key] for sample in samples]) for key in KEYS}
-    resident = fits_on(device, stacks["image"].nbytes)
-    return {key: stack.to(device) for key, stack in stacks.items()} if resident else stacks
+def _stacked(samples: Sequence[Batch]) -> Batch:
+    return {key: torch.stack([sample[key] for sample in samples]).float() for key in KEYS}
+
+
+class _Samples:
+    """Some of a dataset's samples, held as they are before its first random transform."""
+
+    def __init__(self, dataset: Dataset, indices: Sequence[int], device: torch.device) -> None:
+        steps, random = steps_of(dataset.transform), random_steps(dataset.transform)
+        fixed = steps[: steps.index(random[0])] if random else steps
+        self._rest = steps[len(fixed) :]
+        if random:
+            head = Dataset(dataset.data, Compose(fixed))
+            self._items = list(prepare_all(head, indices, head.__getitem__))
+            return
+        stacks = _stacked(list(prepare_all(dataset, indices, lambda i: read_sample(dataset, i))))
+        resident = fits_on(device, sum(stack.nbytes for stack in stacks.values()))
+        self._stacks = {key: s.to(device) for key, s in stacks.items()} if resident else stacks
+
+    def take(self, places: torch.Tensor) -> Batch:
+        if not self._rest:
+            places = places.to(self._stacks["image"].device, non_blocking=True)
+            return {key: stack[places] for key, stack in self._stacks.items()}
+        items = [copy.deepcopy(self._items[place]) for place in places.tolist()]
+        for step in self._rest:
+            items = apply_transform(step, items)
+        return _stacked([_tensors(item) for item in items])
+
+
+def _validation_share(dataset: Dataset) -> Sequence[int]:
+    """Return this process's cases. One with none takes the first, as the others would wait."""
+    everything = range(len(dataset))
+    return own_share(everything) or everything[:1]
+
+
+def _identities(dataset: Dataset, indices: Sequence[int]) -> dict[str, list[Any]]:
+    items = [dataset.data[index] for index in indices]
+    names = {key: [item.get(key, "") for item in items] for key in ("case", "dataset")}
+    return {"position": list(indices), **names}
 
 
 def batch_count(samples: int, batch_size: int) -> int:
@@ -66,16 +113,24 @@ def shuffled(samples: int, batches: int, generator: torch.Generator) -> Iterator
 
 
 class ShuffledBatches:
-    """Every sample once an epoch, in an order drawn from torch's generator."""
+    """A loader of every sample once an epoch, in an order drawn from torch's generator.
+
+    Args:
+        dataset: gives an `image` and a `label` of one shape. Its random transforms, and those
+            after them, run anew in every epoch.
+        batch_size: the samples in a batch, over all processes.
+        device: where the samples stay, if they fit.
+    """
 
     def __init__(self, dataset: Dataset, batch_size: int, device: torch.device) -> None:
         self.dataset, self.batch_size, self.device = dataset, batch_size, device
 
     @cached_property
-    def _samples(self) -> Batch:
-        return _stacked(self.dataset, range(len(self.dataset)), self.device)
+    def _samples(self) -> _Samples:
+        return _Samples(self.dataset, range(len(self.dataset)), self.device)
 
     def prepare(self) -> None:
+        """Read every case, and refuse the bad ones together."""
         _ = self._samples
 
     def __len__(self) -> int:
@@ -83,42 +138,49 @@ class ShuffledBatches:
 
     def __iter__(self) -> Iterator[Batch]:
         for indices in shuffled(len(self.dataset), len(self), shared_generator()):
-            share = indices.to(self._samples["image"].device, non_blocking=True)
-            yield {key: stack[share] for key, stack in self._samples.items()}
+            yield self._samples.take(indices)
 
 
 class OrderedBatches:
-    """This process's share of the samples, each once, for validation."""
+    """A loader of this process's share of the samples, for validation.
+
+    It takes the arguments of `ShuffledBatches`. A batch also lists each sample's `position`, `case`
+    and `dataset`.
+    """
 
     def __init__(self, dataset: Dataset, batch_size: int, device: torch.device) -> None:
         self.dataset, self.batch_size, self.device = dataset, batch_size, device
-        self._indices = own_share(range(len(dataset)))
+        self._indices = _validation_share(dataset)
 
     @cached_property
-    def _samples(self) -> Batch:
-        return _stacked(self.dataset, self._indices, self.device) if self._indices else {}
+    def _samples(self) -> _Samples:
+        return _Samples(self.dataset, self._indices, self.device)
 
     def prepare(self) -> None:
-        _ = self._samples
+        """Read every case, and refuse the bad ones together."""
+        _ = self._samples if self._indices else None
 
     def __len__(self) -> int:
         return -(-len(self._indices) // self.batch_size)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         for start in range(0, len(self._indices), self.batch_size):
-            yield {key: s[start : start + self.batch_size] for key, s in self._samples.items()}
+            indices = self._indices[start : start + self.batch_size]
+            batch = self._samples.take(start + torch.arange(len(indices)))
+            yield batch | _identities(self.dataset, indices)
 
 
 class VolumeBatches:
-    """This process's share of the volumes, one at a time, read again for each validation.
+    """A loader of this process's share of the volumes, one at a time, read for each validation.
 
     Args:
+        dataset: gives a (C, X, Y, Z) `image` and its `label`.
         slice_step: keep every n-th axial slice.
     """
 
     def __init__(self, dataset: Dataset, slice_step: int = 1) -> None:
         self.dataset, self.slice_step = dataset, slice_step
-        self._indices = own_share(range(len(dataset)))
+        self._indices = _validation_share(dataset)
 
     def prepare(self) -> None:
         """Read every case once, so that a bad one stops the run before any training."""
@@ -128,8 +190,10 @@ class VolumeBatches:
     def __len__(self) -> int:
         return len(self._indices)
 
-    def __iter__(self) -> Iterator[Batch]:
-        for sample in prepare_all(
-            self.dataset, self._indices, lambda i: read_sample(self.dataset, i)
-        ):
-            yield {key: tensor[None, ..., :: self.slice_step] for key, tensor in sample.items()}
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return prepare_all(self.dataset, self._indices, self._batch)
+
+    def _batch(self, index: int) -> dict[str, Any]:
+        sample = read_sample(self.dataset, index)
+        batch = {key: tensor[None, ..., :: self.slice_step] for key, tensor in sample.items()}
+        return batch | _identities(self.dataset, [index])

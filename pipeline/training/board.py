@@ -1,36 +1,55 @@
 """What TensorBoard shows of a run."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from ignite.engine import Engine, Events
 from PIL import Image, ImageDraw
 from torch.utils.tensorboard import SummaryWriter
 
-from glioseg.pipeline.reports.pictures import outlined, shown_channel
+from glioseg.pipeline.compute import rank
+from glioseg.pipeline.reports.drawing import outlined, shown_channel
+from glioseg.pipeline.training.history import after_each_epoch, epoch_row, was_validated
 
 _TILE = 256
 
 
-class Board:
-    """Writes scalars and pictures by epoch, and hides those of epochs that a kill undid."""
+class TensorBoardHandler:
+    """Writes each epoch's metrics and validation pictures, and hides epochs that a kill undid.
 
-    def __init__(self, folder: Path, first_epoch: int) -> None:
-        self.writer = SummaryWriter(str(folder), purge_step=first_epoch)
+    Args:
+        output_dir: the run's folder. The events go in its `tensorboard/`.
+        validator: the evaluator whose results are shown beside the trainer's.
+    """
 
-    def add(self, row: Mapping[str, float], examples: Sequence[Sequence[torch.Tensor]]) -> None:
-        epoch = int(row["epoch"])
-        for name, value in row.items():
+    def __init__(self, output_dir: str, validator: Any = None) -> None:
+        self.folder, self.validator = Path(output_dir) / "tensorboard", validator
+        self._writer: SummaryWriter | None = None
+
+    def attach(self, engine: Engine) -> None:
+        if rank() == 0:
+            after_each_epoch(engine, self._write)
+            engine.add_event_handler(Events.COMPLETED, self._close)
+
+    def _write(self, trainer: Engine) -> None:
+        epoch = trainer.state.epoch
+        self._writer = writer = self._writer or SummaryWriter(str(self.folder), purge_step=epoch)
+        for name, value in epoch_row(trainer, self.validator).items():
             if "/" in name:
-                self.writer.add_scalar(name, value, epoch)
+                writer.add_scalar(name, value, epoch)
+        is_new = was_validated(trainer, self.validator)
+        examples = getattr(self.validator.state, "examples", ()) if is_new else ()
         for number, (image, truth, pred) in enumerate(examples, 1):
             pair = np.hstack([_tile(image, truth, "truth"), _tile(image, pred, "prediction")])
-            self.writer.add_image(f"validation_cases/{number}", pair, epoch, dataformats="HWC")
-        self.writer.flush()
+            writer.add_image(f"validation_cases/{number}", pair, epoch, dataformats="HWC")
+        writer.flush()
 
-    def close(self) -> None:
-        self.writer.close()
+    def _close(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._writer = None
 
 
 def _tile(image: torch.Tensor, regions: torch.Tensor, title: str) -> np.ndarray:

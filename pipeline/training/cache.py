@@ -19,6 +19,8 @@ from glioseg.pipeline.compute import fits_on, own_share, wait_for_all, world_siz
 from glioseg.pipeline.files import digest, write_bytes
 from glioseg.pipeline.threads import prefetch
 from glioseg.pipeline.training.batches import Batch, prepare_all, read_sample
+from glioseg.pipeline.training.determinism import random_steps
+from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS, UNKNOWN
 
 Plan = TypeVar("Plan")
@@ -68,6 +70,12 @@ class CachedVolumes:
         def cached(index: int) -> CachedVolume:
             return cache_volume(self.dataset, index, self.cache_dir)
 
+        if steps := random_steps(self.dataset.transform):
+            raise InputError(
+                f"train::preprocessing holds the random {type(steps[0]).__name__}, which the "
+                "cache of volumes would freeze. Move it to `augmentation`, or set "
+                "train::dataloader to MONAI's DataLoader, as the overlay segresnet.json does."
+            )
         everything = range(len(self.dataset))
         if world_size() > 1:
             list(prepare_all(self.dataset, own_share(everything), cached))
@@ -87,10 +95,14 @@ class CachedVolumes:
         return self._resident[index] if self._resident else self._mapped(index)
 
     def cut(self, batch: Callable[[Plan], Batch], plans: Sequence[Plan]) -> Iterator[Batch]:
-        """Make a batch from each plan; in threads, where a GPU would wait for the disk."""
+        """Make a float32 batch from each plan; in threads, where a GPU would wait for the disk."""
+
+        def in_floats(plan: Plan) -> Batch:
+            return {key: tensor.float() for key, tensor in batch(plan).items()}
+
         if self._resident or self.device.type == "cpu":
-            return map(batch, plans)
-        return (future.result() for future in prefetch(batch, plans))
+            return map(in_floats, plans)
+        return (future.result() for future in prefetch(in_floats, plans))
 
 
 def regions_of(depths: torch.Tensor) -> torch.Tensor:

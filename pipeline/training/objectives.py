@@ -9,7 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from glioseg.transforms.classes import regions_to_classes
+from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import UNKNOWN
+
+_SURELY_NOT = -30.0  # a logit
 
 
 class ClassCrossEntropy(nn.Module):
@@ -37,6 +40,33 @@ class RegionLoss(nn.Module):
         return 1 - dice.mean() + F.binary_cross_entropy_with_logits(logits, truth, known)
 
 
+class KnownVoxelsLoss(nn.Module):
+    """Any loss of (B, R, ...) logits and regions, made to skip voxels whose label is UNKNOWN.
+
+    There it is shown an empty label and a sure, empty prediction, so they give no gradient. A
+    loss with the attribute `skips_unknown` is called as it is.
+    """
+
+    skips_unknown = True
+
+    def __init__(self, loss: Callable[..., torch.Tensor]) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, logits: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        if getattr(self.loss, "skips_unknown", False):
+            return self.loss(logits, label)
+        label, unknown = label.float(), label == UNKNOWN
+        if getattr(logits, "shape", None) == label.shape:
+            return self.loss(logits.masked_fill(unknown, _SURELY_NOT), label * ~unknown)
+        if unknown.any():
+            raise InputError(
+                f"The loss {type(self.loss).__name__} needs each voxel's class, but a binary mask "
+                "gives only the whole tumour. Leave those cases out, or use brats_whole_volume."
+            )
+        return self.loss(logits, label)
+
+
 _LOSSES: dict[str, Callable[[], nn.Module]] = {
     "binary": nn.BCEWithLogitsLoss,
     "categorical": ClassCrossEntropy,
@@ -52,8 +82,10 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 
 def named_loss(name: str) -> nn.Module:
+    """Return the `binary` or `categorical` cross-entropy, or `dice` plus the binary one."""
     return _LOSSES[name]()
 
 
 def named_optimizer(name: str, params: Iterable[nn.Parameter], lr: float) -> torch.optim.Optimizer:
+    """Return torch's `adam`, `nadam`, `adamax` or `sgd`, with its defaults but for the rate."""
     return _OPTIMIZERS[name](params, lr=lr)

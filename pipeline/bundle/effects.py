@@ -1,0 +1,44 @@
+"""Making sure that what a user sets in a training config has an effect."""
+
+from glioseg.pipeline.bundle.config import MONAI_IDS, Config
+from glioseg.pipeline.bundle.references import entries, entry_of, look_up
+from glioseg.pipeline.progress import log
+from glioseg.transforms.core.errors import InputError
+
+_ENGINES = {"train": "train::trainer", "validate": "validate::evaluator"}
+# What the job reads itself, whatever the engines refer to.
+_READ_BY_THE_JOB = (
+    *("run", "bundle_root", "output_dir", "device", "seed", "epochs", "minutes", "keep"),
+    *("init_from", "fine_tuning", "cohort", "network_def", "validate::metrics", *MONAI_IDS),
+)
+_RECIPE = ("augmentation", "schedule")  # to lose these unawares would change a run most
+
+
+def require_effects(config: Config) -> None:
+    """Refuse a given component that nothing uses, and warn of such a setting."""
+    for section, engine in _ENGINES.items():
+        if f"{section}::dataset" not in config.definitions([engine]):
+            raise InputError(
+                f"{engine} must draw its data from @{section}::dataset, by which a run knows its "
+                f"cases and their preprocessing. Override {section}::dataset itself."
+            )
+    used = set(map(entry_of, config.definitions([*_ENGINES.values(), *_READ_BY_THE_JOB])))
+    given = {entry_of(id_.replace("#", "::")) for id_ in config.given}
+    idle = {
+        id_: value
+        for id_, value in entries(config.raw).items()
+        if id_ not in used and value and id_ in (*given, *_RECIPE)
+    }
+    parts = [id_ for id_, value in idle.items() if id_ in given and _has_component(value)]
+    if parts:
+        raise InputError(
+            f"{', '.join(parts)} would have no effect: neither {' nor '.join(_ENGINES.values())} "
+            f"refers to it. Refer to it as @{parts[0]}, or leave it out."
+        )
+    for id_ in idle:
+        log.warning("%s has no effect, since nothing in this config refers to it.", id_)
+
+
+def _has_component(value: object) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return bool(look_up(value, "_target_")) or any(map(_has_component, parts))

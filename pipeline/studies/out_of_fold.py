@@ -1,0 +1,29 @@
+"""A cross-validation's masks: each case segmented by the one fold that did not train on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from glioseg.pipeline.cases.case import CaseList
+from glioseg.pipeline.files import write_bytes
+from glioseg.pipeline.measuring.records import mask_name, record_path
+from glioseg.pipeline.progress import log
+from glioseg.pipeline.scoring.evaluate import Evaluation, score_folders
+from glioseg.pipeline.studies.trials import MASKS, Trial
+
+
+def score_out_of_fold(trials: Sequence[Trial], folder: Path) -> Evaluation:
+    """Gather the first seed's masks in `masks/`, and score them as `glioseg evaluate` does."""
+    cases = []
+    for trial in (trial for trial in trials if trial.seed == trials[0].seed):
+        cases += trial.held_out
+        for case in trial.held_out:
+            _copy_mask(case.id, trial.folder / MASKS, folder / MASKS)
+    log.info("Each mask in %s is from the fold that held its patient out.", folder / MASKS)
+    return score_folders([folder / MASKS], CaseList(sorted(cases, key=lambda c: c.id)), folder)
+
+
+def _copy_mask(case: str, source: Path, target: Path) -> None:
+    """Copy a mask with its record, unless one is there: it may have been corrected since."""
+    if not (target / mask_name(case)).exists():
+        write_bytes(record_path(target, case), record_path(source, case).read_bytes())
+        write_bytes(target / mask_name(case), (source / mask_name(case)).read_bytes())

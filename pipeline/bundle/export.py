@@ -1,5 +1,6 @@
 """A model for use elsewhere: a bundle zip, TorchScript and ONNX."""
 
+import glob
 import io
 import zipfile
 from importlib.metadata import distribution
@@ -11,57 +12,44 @@ from monai.data import save_net_with_metadata
 
 import glioseg
 from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.bundle.folders import (
-    PROVENANCE,
-    WEIGHTS,
-    find_bundle,
-    require_outside_bundles,
-)
+from glioseg.pipeline.bundle.onnx_file import onnx_file
 from glioseg.pipeline.cases.folders import walk
-from glioseg.pipeline.files import locked, read_json, write_bytes
-from glioseg.transforms.core.errors import InputError
+from glioseg.pipeline.files import absolute_path, claimed, read_json, write_bytes
+from glioseg.pipeline.inference.graphs import FILES, INDEX
+from glioseg.pipeline.model_folders import PROVENANCE, WEIGHTS, find_bundle
 from glioseg.transforms.core.extras import require_extra
 
+_NO_RECORD = ".export"  # an export is never taken up again, so it leaves no such file
 _WHEEL = f"glioseg-{glioseg.__version__}-py3-none-any.whl"
 _WHEEL_TAGS = "Wheel-Version: 1.0\nGenerator: glioseg\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def export_model(model: str, folder: Path) -> list[Path]:
-    """Write `<name>.zip`, `<name>.ts` and `<name>.onnx`, named for the model's folder."""
-    require_extra("export", "Exporting writes ONNX and a wheel")
-    require_outside_bundles(folder)
-    root = find_bundle(model)
-    network = Config.read(root, "inference", {"device": "cpu"})["network"]
-    metadata = read_json(root / "configs/metadata.json")
-    paths = [folder / f"{root.name}{suffix}" for suffix in (".zip", ".ts", ".onnx")]
-    with locked(folder):
-        if taken := [path for path in paths if path.exists()]:
-            raise InputError(f"{taken[0]} exists. Delete it, or choose another folder.")
-        contents = _bundle_zip(root), _torchscript(network, metadata), _onnx(network, metadata)
-        for path, content in zip(paths, contents, strict=True):
-            write_bytes(path, content)
-    return paths
+    """Write `<name>.zip`, `<name>.ts` and `<name>.onnx`, and return their paths.
+
+    Args:
+        model: a run's folder or a shipped bundle's name, which gives the files their name.
+        folder: where they go. Files of those names that are there already are refused.
+    """
+    require_extra("export", "Exporting packs glioseg as a wheel")
+    root, folder = find_bundle(model), absolute_path(folder)
+    config = Config.read(root, "inference", {"device": "cpu"})
+    network, metadata = config["network"], read_json(root / "configs/metadata.json")
+    names = [f"{root.name}{suffix}" for suffix in (".zip", ".ts", ".onnx")]
+    with claimed(folder, _NO_RECORD, map(glob.escape, names)):
+        contents = (
+            _bundle_zip(root),
+            _torchscript(network, metadata),
+            onnx_file(config, network, metadata),
+        )
+        for name, content in zip(names, contents, strict=True):
+            write_bytes(folder / name, content)
+    return [folder / name for name in names]
 
 
 def _torchscript(network: torch.nn.Module, metadata: dict) -> bytes:
     buffer = io.BytesIO()
     save_net_with_metadata(torch.jit.script(network), buffer, False, meta_values=metadata)
-    return buffer.getvalue()
-
-
-def _onnx(network: torch.nn.Module, metadata: dict) -> bytes:
-    channels = metadata["network_data_format"]["inputs"]["image"]["num_channels"]
-    free = {0: "batch", 2: "height", 3: "width"}
-    buffer = io.BytesIO()
-    torch.onnx.export(
-        network,
-        (torch.zeros(1, channels, 64, 64),),
-        buffer,  # type: ignore[arg-type]
-        input_names=["image"],
-        output_names=["logits"],
-        dynamic_axes={"image": free, "logits": free},
-        dynamo=False,
-    )
     return buffer.getvalue()
 
 
@@ -71,6 +59,7 @@ def _bundle_zip(root: Path) -> bytes:
         root / "LICENSE",
         root / WEIGHTS,
         root / PROVENANCE,
+        *(root / name for name in (INDEX, *FILES.values()) if (root / name).exists()),
         *root.glob("docs/*"),
         *root.glob("configs/*"),
     ]

@@ -37,8 +37,6 @@ def write_graphs(folder: Path, images: Iterable[Any], cases: int = CALIBRATION_C
         cases: how many of them are used.
     """
     config = Config.read(folder, "inference", {"device": "cpu"})
-    if config.raw["network_def"] != config.shipped["network_def"]:
-        return
     if not isinstance(network := config["network_def"], FoldedUNet):
         return
     sequences = config["sequences"]

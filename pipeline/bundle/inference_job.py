@@ -12,7 +12,7 @@ from glioseg.pipeline.cases.find import find_cases
 from glioseg.pipeline.inference.batch import Batch, segment_in_threads
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.exported import Exported
-from glioseg.pipeline.inference.graphs import PRECISIONS, Graph, stored_graph
+from glioseg.pipeline.inference.graphs import PRECISIONS, Graph, open_graph, stored_graphs
 from glioseg.pipeline.inference.origin import Origin, describe_runs
 from glioseg.pipeline.inference.plain_model import PlainModel
 from glioseg.pipeline.inference.result import Model
@@ -115,8 +115,8 @@ def _graphs(config: Config, threads: int | None) -> tuple[list[Graph], Origin] |
     origin, graphs = describe_runs(roots), []
     for root, member, digest in zip(roots, members, origin["weights_sha256"], strict=True):
         made_from = {"sequences": config["sequences"], "features": member.raw.get("features")}
-        graph = stored_graph(root, config["precision"], threads, weights_sha256=digest, **made_from)
-        if not graph:
+        stored = stored_graphs(root, weights_sha256=digest, **made_from)
+        if not (graph := open_graph(stored, config["precision"], threads)):
             return None
         graphs.append(graph)
     return graphs, origin

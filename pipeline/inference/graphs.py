@@ -13,6 +13,8 @@ from glioseg.pipeline.files import read_json
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.runtime import open_session
 
+Reader = Callable[[str], bytes | None]
+
 INDEX = Path("models/graphs.json")  # the digests of the graphs, and of what they were made from
 FILES = {"float32": Path("models/model.onnx"), "int8": Path("models/model_int8.onnx")}
 PRECISIONS = ("auto", "float32")  # the settings that a graph can honour
@@ -42,9 +44,7 @@ def mean_logits(graphs: Sequence[Graph], image: np.ndarray) -> np.ndarray:
     return np.mean([graph(image) for graph in graphs], axis=0) if graphs[1:] else graphs[0](image)
 
 
-def open_graph(
-    read: Callable[[str], bytes | None], precision: str, threads: int | None = None
-) -> Graph | None:
+def open_graph(read: Reader, precision: str, threads: int | None = None) -> Graph | None:
     """Return the fastest graph that this CPU computes rightly, or None if there is none.
 
     Args:
@@ -61,26 +61,25 @@ def open_graph(
     return Graph(open_session(content, threads), "float32") if content else None
 
 
-def stored_graph(
-    root: Path, precision: str, threads: int | None = None, **expected: Any
-) -> Graph | None:
-    """Return a bundle's graph as `open_graph` does, but never one that is stale or damaged.
+def stored_graphs(root: Path, **expected: Any) -> Reader:
+    """Return the reader of a bundle's graphs. It never gives one that is stale or damaged.
 
     Args:
-        expected: what its index must hold, such as the digest of the weights in use.
+        expected: what their index must hold, such as the digest of the weights in use.
     """
     try:
         index = read_json(root / INDEX)
     except (OSError, InputError):
-        return None
-    if not isinstance(index, dict) or any(index.get(k) != v for k, v in expected.items()):
-        return None
+        index = None
+    matches = isinstance(index, dict) and all(index.get(k) == v for k, v in expected.items())
 
     def read(kind: str) -> bytes | None:
-        content = path.read_bytes() if (path := root / FILES[kind]).is_file() else b""
+        if not matches or not (path := root / FILES[kind]).is_file():
+            return None
+        content = path.read_bytes()
         return content if hashlib.sha256(content).hexdigest() == index.get(kind) else None
 
-    return open_graph(read, precision, threads)
+    return read
 
 
 def has_fast_integers() -> bool:

@@ -13,7 +13,13 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from glioseg.pipeline.compute import autocast
 from glioseg.pipeline.inference.exported import Exported
-from glioseg.pipeline.inference.graphs import PRECISIONS, Graph, mean_logits, stored_graph
+from glioseg.pipeline.inference.graphs import (
+    PRECISIONS,
+    Graph,
+    mean_logits,
+    open_graph,
+    stored_graphs,
+)
 from glioseg.pipeline.model_folders import find_bundle
 from glioseg.pipeline.networks import Ensemble, FoldedUNet
 from glioseg.pipeline.weights import network_digest
@@ -64,7 +70,8 @@ def graphs_of(network: Any, precision: str) -> list[Graph]:
         if not isinstance(member, FoldedUNet) or precision not in PRECISIONS:
             return []
         root = getattr(member, "root", None) or find_bundle(None)
-        if not (graph := stored_graph(root, precision, network_sha256=network_digest(member))):
+        stored = stored_graphs(root, network_sha256=network_digest(member))
+        if not (graph := open_graph(stored, precision)):
             return []
         graphs.append(graph)
     return graphs

@@ -6,7 +6,7 @@ from glioseg.transforms.core.errors import InputError
 
 _MODULES = {
     "scanner": ("SimpleITK", "deepbet", "dcm2niix", "highdicom", "pydicom"),
-    "export": ("onnx", "wheel"),
+    "export": ("wheel",),
 }
 
 

@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import parse_scheme
 from glioseg.transforms.core.loading import (
+    cropped_scans,
     listed,
     load_label,
     load_scans,
@@ -71,6 +72,7 @@ class LoadImageSequencesd(RegridTransform):
         image_key, *label_keys = self.keys
         sources, names = named_sources(data, self.sequences, image_key)
         scans = load_scans(data, self.sequences, self.allow_missing, self.prepare, image_key)
+        scans = cropped_scans(scans) if self.crop else scans
         image = stacked_image(scans, self.sequences, self.crop)
         result = {key: value for key, value in data.items() if key not in (*SEQUENCES, "sequences")}
         result[image_key] = self._tensor(image, scans.header, sources[0])

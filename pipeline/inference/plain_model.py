@@ -11,7 +11,7 @@ from glioseg.pipeline.inference.result import Item, Prediction, Segmentation, se
 from glioseg.transforms.core.cleanup import clean_regions
 from glioseg.transforms.core.doubt import region_doubt
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.loading import load_scans, stacked_image
+from glioseg.transforms.core.loading import cropped_scans, load_scans, stacked_image
 from glioseg.transforms.core.planes import three_plane_probabilities
 from glioseg.transforms.core.preprocessing import whole_volume_input
 from glioseg.transforms.core.regions import output_scheme, restore_mask
@@ -43,7 +43,8 @@ class PlainModel:
 
     def prepare(self, item: Item) -> Scans:
         """Read and check a case's scans."""
-        return load_scans(item, self.sequences, allow_missing=True, prepare=self.prepare_scans)
+        scans = load_scans(item, self.sequences, allow_missing=True, prepare=self.prepare_scans)
+        return cropped_scans(scans)
 
     def segment(self, item: Item, prepared: Scans) -> Segmentation:
         """Return the result for what `prepare` gave."""

@@ -78,6 +78,14 @@ def load_scans(
     )
 
 
+def cropped_scans(scans: Scans) -> Scans:
+    """Return the scans without most of the zeros around them, which are two thirds of a file."""
+    grid = scans.foreground_grid()
+    parts = {k: v.cropped(v.grid.box_around(grid, margin=2)) for k, v in scans.volumes.items()}
+    copies = {name: Volume(part.voxels.copy("F"), part.affine) for name, part in parts.items()}
+    return replace(scans, volumes=copies)
+
+
 def stacked_image(scans: Scans, sequences: Sequence[str], crop: bool = False) -> Volume:
     """Return (C, X, Y, Z) float32 with a channel for each sequence, of zeros if it is absent.
 

@@ -26,7 +26,9 @@ KEY = {
 }
 TINTS = ("missed", "extra")  # these fill an area; the others are contours
 
-_PALEST_MEDIAN = 0.55  # of the window: on paler brains, contours and bright lesions are lost
+# Where in the window the brain's median may lie. Bright vessels would else make a T1ce murky, and
+# on a pale brain contours and bright lesions are lost.
+_MEDIAN_SHARES = (0.35, 0.55)
 _DARKEST, _BRIGHTEST = 12, 245  # the levels of the window's ends: tissue is never quite black
 _SAMPLED = 100_000  # voxels, for a window
 _CHUNK = 100_000  # voxels that are scaled at a time, to stay in the processor's cache
@@ -57,10 +59,12 @@ def greys(scan: np.ndarray) -> np.ndarray:
 
 
 def _window(tissue: np.ndarray) -> tuple[float, float]:
-    low, median, high = np.percentile(tissue, (0.5, 50, 99.9)).tolist()
+    low, median, bright, high = np.percentile(tissue, (0.5, 50, 99.5, 99.9)).tolist()
     if low == high:
         return low - abs(low), high + abs(high)
-    return low, max(high, low + (median - low) / _PALEST_MEDIAN)
+    most, least = (low + (median - low) / share for share in _MEDIAN_SHARES)
+    high = max(min(high, most), least, bright) if median > low else high
+    return low, high
 
 
 def grey_volume(scan: Volume) -> Volume:

@@ -23,7 +23,7 @@ _TERMS = {
     "Dice": "The overlap of mask and truth, from 0 for none to 1 for the same voxels.",
     "HD95": "The distance within which 95% of either outline lies from the other.",
     "Lesion scores": "These weigh every lesion alike, whatever its size, and count a missed or "
-    "a false one as a failure. The table counts the whole tumour's missed and false lesions.",
+    "a false one as a failure. Counts with no region are the whole tumour's.",
 }
 
 
@@ -84,19 +84,14 @@ def write_score_report(
 
 
 def _entry(case: ScoredCase, names: Sequence[str], titles: Mapping[str, str]) -> Entry:
-    first, *others = (_figures(scores) for scores in case.scores)
-    if others:
-        second = others[0]
-        means = {
-            f"{n}: mean Dice": each["Mean Dice"]
-            for n, each in zip(names, (first, second), strict=True)
-        }
-        shared = (name for name in first if name in second and "Lesion HD95" not in name)
-        first = means | {f"{name} difference": second[name] - first[name] for name in shared}
-    captions = names if others else [""]
+    if names[1:]:
+        captions, figures = names, _differences(names, *case.scores)
+    else:
+        counts = {title: int(case.scores[0]["WT"][name]) for name, title in _COUNTS.items()}
+        captions, figures = [""], _figures(case.scores[0]) | counts
     return Entry(
         case.case,
-        first,
+        figures,
         case.sequences,
         case.warnings,
         [case.picture] if case.picture else [],
@@ -105,12 +100,19 @@ def _entry(case: ScoredCase, names: Sequence[str], titles: Mapping[str, str]) ->
 
 
 def _figures(scores: RegionScores) -> dict[str, float]:
+    columns = {
+        f"{region} {title}": float(value)
+        for title, row in by_region(scores).items()
+        for region, value in row.items()
+    }
+    return {"Mean Dice": fmean(row["dice"] for row in scores.values()), **columns}
+
+
+def _differences(names: Sequence[str], *scores: RegionScores) -> dict[str, float]:
+    first, second = map(_figures, scores)
+    shared = (name for name in first if name in second and "Lesion HD95" not in name)
     return {
-        "Mean Dice": fmean(row["dice"] for row in scores.values()),
-        **{
-            f"{region} {title}": float(value)
-            for title, row in by_region(scores).items()
-            for region, value in row.items()
-        },
-        **{title: int(scores["WT"][name]) for name, title in _COUNTS.items()},
+        f"{names[0]}: mean Dice": first["Mean Dice"],
+        f"{names[1]}: mean Dice": second["Mean Dice"],
+        **{f"{name} difference": second[name] - first[name] for name in shared},
     }

@@ -12,7 +12,7 @@ from glioseg.transforms.core.labels import REGION_DEPTHS
 _CORE = ("TC", "ET")
 _CORE_FRAME_MM, _CORE_MARGIN_MM = 100, 10
 _THICK_SLICE_MM = 3
-_SMALLEST_SHOWN_ML = 0.05
+_SMALLEST_ML = {"missed": 0.05, "false": 0.05, "lesion": 0.05, "dropped": 0.25}  # worth a tile
 _MOST_MARKS = 3
 
 
@@ -94,9 +94,9 @@ def _largest_sections(view: CaseView, regions: Sequence[str]) -> list[int]:
     subjects = [deepest >= REGION_DEPTHS[regions[0]], deepest > 0]
     if view.truth:
         *masks, truth = (clipped(each, regions) for each in depths)
-        errors = np.logical_or.reduce([mask != truth for mask in masks])
         # A thin rim of error has its largest area in a slice that only grazes the tumour.
-        subjects.insert(0, _eroded(errors, view.grid.spacing_mm))
+        errors = [_eroded(mask != truth, view.grid.spacing_mm) for mask in masks]
+        subjects.insert(0, np.logical_or.reduce(errors))
     subject = next((each for each in subjects if each.any()), None)
     if subject is None:
         return [(side.start + side.stop) // 2 for side in view.frame]
@@ -127,7 +127,7 @@ def _other_marks(view: CaseView, shown: list[Section]) -> list[Section]:
         (number, mark)
         for number, mask in enumerate(view.masks)
         for mark in mask.marks
-        if mark.kind != "found" and mark.volume_ml >= _SMALLEST_SHOWN_ML
+        if mark.volume_ml >= _SMALLEST_ML.get(mark.kind, np.inf)
     ]
     marks.sort(key=lambda pair: (-pair[1].volume_ml, list(MARK_TITLES).index(pair[1].kind)))
     added: list[Section] = []

@@ -26,7 +26,7 @@ def formatted(name: str, value: float) -> str:
     """Write a figure to the digits that its name calls for: `WT mL`, `HD95 mm`, `Dice`."""
     name, sign = name.removesuffix(" difference"), "+" * name.endswith(" difference")
     if isinstance(value, int):
-        return f"{value:{sign}d}"
+        return str(value)
     if name.endswith("mL") and 0 < value < 0.995:
         return f"{value:.2f}" if value >= 0.005 else f"{value:.3f}"
     return f"{value:{sign}z.{1 if name.endswith(('mL', 'mm')) else 3}f}"

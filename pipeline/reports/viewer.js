@@ -71,8 +71,9 @@ function showControls() {
 function position() {
   const tissues = "ET" in data.depths ? ["no tumour", "oedema", "non-enhancing core", "enhancing tumour"] : ["no tumour", "tumour"];
   const place = data.affine.map((row) => Math.round(dot(row, state.voxel))).join(", ");
-  const found = masks.map((mask) => tissues[mask(state.voxel)]).join(" and ");
-  return `At (${place}) mm, RAS: ${found}${truth ? `; in truth, ${tissues[truth(state.voxel)]}` : ""}.`;
+  const found = masks.map((mask, n) => `${data.titles[n]}: ${tissues[mask(state.voxel)]}.`);
+  if (truth) found.push(`Truth: ${tissues[truth(state.voxel)]}.`);
+  return `At (${place}) mm in RAS. ${found.join(" ")}`;
 }
 
 // Actions

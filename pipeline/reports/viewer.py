@@ -59,6 +59,7 @@ def viewer_page(view: CaseView) -> bytes:
             for name, scan in scans.items()
         },
         "box": [(side.start, side.stop) for side in box],
+        "titles": [mask.title for mask in view.masks],
         "masks": tumours[: len(view.masks)],
         "truth": tumours[-1] if view.truth else None,
     }

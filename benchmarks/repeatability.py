@@ -17,9 +17,9 @@ import pandas as pd
 
 import glioseg
 from benchmarks.scanner_like import random_motion, scanner_like
-from glioseg.pipeline.bundle.folders import read_provenance
 from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
+from glioseg.pipeline.model_folders import read_provenance
 from glioseg.transforms.core.geometry import Volume
 
 _CHANGES = {"WT": "wt", "TC": "tc", "ET": "et", "Products": "et_products"}

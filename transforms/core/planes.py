@@ -15,6 +15,7 @@ Forward = Callable[[np.ndarray], np.ndarray]
 
 NO_TUMOUR = -12.0  # the logit wherever the network did not look
 _NEGLIGIBLE = -7.0
+_SLICES_AT_A_TIME = 8  # few enough to stay in the caches while they are interpolated
 _WT = NETWORK_REGIONS.index("WT")
 
 
@@ -67,15 +68,15 @@ def three_plane_probabilities(
     search, shape = Search(**settings), image.shape[1:]
     candidates = np.ones(shape, bool) if search.dense else _scout(image, forward, search)
     windows = search.windows(search.slice_step, search.scout_step, search.context)
-    votes = []
+    votes, boxes = np.zeros((len(NETWORK_REGIONS), *shape), np.float32), []
     for axis in sorted(PLANES[plane] for plane in search.planes):
-        boxes = windows.covering(candidates, axis)
-        if found := _plane_logits(image, forward, boxes, axis, search.slice_step):
-            box, logits = found
+        covering = list(windows.covering(candidates, axis))
+        for box, logits in _plane_logits(image, forward, covering, axis, search.slice_step):
             candidates[box] |= logits[_WT] > 0
-            votes.append((box, sigmoid(logits, out=logits)))
-    box, total = _summed(votes)
-    return box, np.divide(total, len(search.planes), out=total)
+            votes[last_axes(box)] += sigmoid(logits, out=logits)
+            boxes.append(box)
+    box = hull(*boxes) if boxes else (slice(0, 1),) * 3
+    return box, votes[last_axes(box)] / np.float32(len(search.planes))
 
 
 def three_plane_logits(image: np.ndarray, forward: Forward, **settings: Any) -> np.ndarray:
@@ -118,57 +119,34 @@ def _window_logits(
 
 
 def _plane_logits(
-    image: np.ndarray, forward: Forward, boxes: Iterator[Box], axis: int, step: int
-) -> tuple[Box, np.ndarray] | None:
-    """Return one plane's logits, in the box where the whole tumour has any chance."""
-    pieces = []
+    image: np.ndarray, forward: Forward, boxes: Iterable[Box], axis: int, step: int
+) -> Iterator[tuple[Box, np.ndarray]]:
+    """Yield one plane's logits a few slices at a time, wherever the whole tumour has any chance."""
+    length, sides = image.shape[axis + 1], np.delete(image.shape[1:], axis)
+    sparse = np.full(
+        (math.ceil(length / step), len(NETWORK_REGIONS), *sides), NO_TUMOUR, np.float32
+    )
     for box in boxes:
         inside, logits = _window_logits(image, forward, box, axis, step)
-        first = inside[axis].start // step
-        pieces.append(
-            (with_side(inside, axis, slice(first, first + logits.shape[axis + 1])), logits)
-        )
-    if not pieces:
-        return None
-    shape = list(image.shape[1:])
-    shape[axis] = math.ceil(shape[axis] / step)
-    frame = grown(hull(*(box for box, _ in pieces)), 1, tuple(shape))
-    sparse = np.full((len(NETWORK_REGIONS), *_sizes(frame)), NO_TUMOUR, np.float32)
-    for box, logits in pieces:
-        sparse[last_axes(_within(box, frame))] = logits
-    if (part := bounding_box(sparse[_WT] > _NEGLIGIBLE, margin=1)) is None:
-        return None
-    box = tuple(
-        slice(f.start + p.start, f.start + p.stop) for f, p in zip(frame, part, strict=True)
-    )
-    side = slice(box[axis].start * step, min(box[axis].stop * step, image.shape[axis + 1]))
-    dense = _interpolated(sparse[last_axes(part)], axis + 1, step, side.stop - side.start)
-    return with_side(box, axis, side), dense
+        first, logits = inside[axis].start // step, np.moveaxis(logits, axis + 1, 0)
+        sparse[first : first + len(logits)][last_axes(inside[:axis] + inside[axis + 1 :])] = logits
+    for first in range(0, len(sparse), _SLICES_AT_A_TIME):
+        known = sparse[first : first + _SLICES_AT_A_TIME + 1]
+        if part := bounding_box(known[:, _WT] > _NEGLIGIBLE, margin=1):
+            side = slice(first * step, min((first + _SLICES_AT_A_TIME) * step, length))
+            dense = _interpolated(known[last_axes(part[1:])], step)[: side.stop - side.start]
+            yield (*part[1 : axis + 1], side, *part[axis + 1 :]), np.moveaxis(dense, 0, axis + 1)
 
 
-def _interpolated(sparse: np.ndarray, axis: int, step: int, length: int) -> np.ndarray:
-    """Fill in the skipped slices linearly; those past the last one repeat it."""
-    dense = np.repeat(sparse, step, axis)
-    known, filled = np.moveaxis(sparse, axis, 0), np.moveaxis(dense, axis, 0)
-    rise = known[1:] - known[:-1]
+def _interpolated(known: np.ndarray, step: int) -> np.ndarray:
+    """Fill in the slices skipped along the first axis; those past the last one repeat it."""
+    dense, rise = np.repeat(known, step, axis=0), known[1:] - known[:-1]
     for offset in range(1, step):
-        filled[offset:-step:step] += rise * np.float32(offset / step)
-    return np.moveaxis(filled[:length], 0, axis)
-
-
-def _summed(votes: Sequence[tuple[Box, np.ndarray]]) -> tuple[Box, np.ndarray]:
-    frame = hull(*(box for box, _ in votes)) if votes else (slice(0, 1),) * 3
-    total = np.zeros((len(NETWORK_REGIONS), *_sizes(frame)), np.float32)
-    for box, probabilities in votes:
-        total[last_axes(_within(box, frame))] += probabilities
-    return frame, total
+        dense[offset:-step:step] += rise * np.float32(offset / step)
+    return dense
 
 
 def _within(box: Box, frame: Box) -> Box:
     return tuple(
         slice(b.start - f.start, b.stop - f.start) for b, f in zip(box, frame, strict=True)
     )
-
-
-def _sizes(box: Iterable[slice]) -> list[int]:
-    return [side.stop - side.start for side in box]

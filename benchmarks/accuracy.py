@@ -1,145 +1,180 @@
-"""The whole-volume model's figures on the labelled patients that it was not trained on.
+"""The whole-volume model's figures on the patients that it was not trained on.
 
-python -m benchmarks.accuracy DATA [--only subsets healthy ...]
+python -m benchmarks.accuracy DATA [DATA ...] [--only scores healthy ...]
+
+Labelled cases are scored by data set. Cases with no mask are taken to have no tumour.
 """
 
 import argparse
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import combinations
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import glioseg
 from benchmarks.scanner_like import motion_error_mm, random_motion, scanner_like
-from glioseg.pipeline.bundle.folders import read_provenance
 from glioseg.pipeline.cases.case import Case
-from glioseg.pipeline.inference.model import DOUBTFUL
+from glioseg.pipeline.cases.patients import patient_key, patient_keys
+from glioseg.pipeline.model_folders import read_provenance
+from glioseg.pipeline.scoring.scores import score_masks
+from glioseg.transforms.core.doubt import doubtful_regions
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import REGION_DEPTHS, read_mask
 from glioseg.transforms.core.sequences import SEQUENCES, TITLES
 
-
-def _images(case: Case) -> dict[str, nib.Nifti1Image]:
-    return {name: nib.load(path) for name, path in zip(case.sequences, case.images, strict=True)}
+Images = dict[str, nib.Nifti1Image]
 
 
-def _depths(result: glioseg.Segmentation) -> Volume:
-    return read_mask(result.mask, result.scheme)
+@dataclass
+class Patient:
+    """A case, segmented once from its files; the other studies start from its prepared scans."""
+
+    case: Case
+    segment: Callable[..., glioseg.Segmentation]
+
+    @cached_property
+    def result(self) -> glioseg.Segmentation:
+        return self.segment(**dict(zip(self.case.sequences, self.case.images, strict=True)))
+
+    @cached_property
+    def truth(self) -> Volume:
+        return read_mask(self.case.label, self.case.scheme)
+
+    @property
+    def images(self) -> Images:
+        return {
+            k: nib.Nifti1Image(v.voxels, v.affine) for k, v in self.result.scans.volumes.items()
+        }
+
+    def again(self, images: Images, **settings: object) -> glioseg.Segmentation:
+        return self.segment(**images, skull="stripped", align="never", **settings)
+
+    def scored(self, result: glioseg.Segmentation) -> dict[str, object]:
+        mask = result.depths.on(self.truth.grid, order=0)
+        scores = score_masks(mask, self.truth, self.case.scheme.regions)
+        row = {"set": self.case.dataset, "case": self.case.id}
+        for figure in ("dice", "lesion_dice", "hd95_mm"):
+            row |= {f"{figure} {region}": own[figure] for region, own in scores.items()}
+            row[figure] = np.mean([own[figure] for own in scores.values()])
+        doubtful = set(doubtful_regions(result.region_doubt))
+        return row | {"flagged": bool(doubtful & set(scores))}
 
 
-def _dice(one: np.ndarray, other: np.ndarray) -> dict[str, float]:
-    scores = {}
-    for region, depth in REGION_DEPTHS.items():
-        a, b = one >= depth, other >= depth
-        total = np.count_nonzero(a) + np.count_nonzero(b)
-        scores[region] = 2 * np.count_nonzero(a & b) / total if total else 1.0
-    return scores
+def _table(table: pd.DataFrame) -> str:
+    return table.round(3).to_string()
 
 
-def _scored(result: glioseg.Segmentation, case: Case) -> dict[str, float]:
-    return _dice(_depths(result).voxels, read_mask(case.label, case.scheme).voxels)
+def _flag_record(title: str, table: pd.DataFrame) -> str:
+    poor, good = (table["flagged"][rows] for rows in (table["dice"] < 0.7, table["dice"] > 0.85))
+    return (
+        f"With {title}, the flag catches {poor.sum()} of {len(poor)} masks under 0.7 Dice, "
+        f"and {good.sum()} of {len(good)} over 0.85."
+    )
 
 
-def subsets(cases: list[Case], segment: partial) -> Iterator[str]:
-    """Dice for each subset of the sequences, and how well doubt ranks the cases."""
-    rows = []
-    for names in (names for size in (4, 3, 2, 1) for names in combinations(SEQUENCES, size)):
-        for case in cases:
-            result = segment(**{name: case.images[case.sequences.index(name)] for name in names})
-            title = ", ".join(TITLES[name] for name in names)
-            rows.append({"sequences": title, "doubt": result.doubt, **_scored(result, case)})
-    table = pd.DataFrame(rows)
-    table["mean"] = table[list(REGION_DEPTHS)].mean(axis=1)
-    for title, row in table.groupby("sequences", sort=False).mean().iterrows():
-        yield (
-            f"| {title} | "
-            + " | ".join(f"{row[key]:.3f}" for key in (*REGION_DEPTHS, "mean"))
-            + " |"
-        )
-    for title, part in (("all four sequences", table[: len(cases)]), ("every subset", table)):
-        rho = stats.spearmanr(part["doubt"], part["mean"])
-        poor, flagged = part["mean"] < 0.7, part["doubt"] >= DOUBTFUL
-        yield (
-            f"Doubt, with {title}: Spearman {rho.statistic:.2f} (p = {rho.pvalue:.2g}); it flags "
-            f"{(poor & flagged).sum()} of {poor.sum()} masks under 0.7 Dice, and "
-            f"{(~poor & flagged).sum()} of the other {(~poor).sum()}."
-        )
+def scores(patients: list[Patient]) -> Iterator[str]:
+    """Dice at default settings, from the files as they are."""
+    table = pd.DataFrame(patient.scored(patient.result) for patient in patients)
+    yield _table(table.filter(regex="^(case|dice|flagged)"))
+    yield _table(table.groupby("set").mean(numeric_only=True).T)
+    yield _flag_record("the sequences that they have", table)
 
 
-def mirrored_healthy_half(case: Case) -> dict[str, nib.Nifti1Image] | None:
+def dense(patients: list[Patient]) -> Iterator[str]:
+    """What the windows around the candidates lose against whole slices."""
+    sparse, whole = (
+        pd.DataFrame(p.scored(p.again(p.images, dense=dense)) for p in patients).filter(like="dice")
+        for dense in (False, True)
+    )
+    yield _table((sparse - whole).agg(["mean", "min", "max"]).T)
+
+
+def subsets(patients: list[Patient]) -> Iterator[str]:
+    """Dice for each subset of the sequences, on the patients who have all four."""
+    table = pd.DataFrame(
+        patient.scored(patient.again({name: patient.images[name] for name in names}))
+        | {"sequences": ", ".join(TITLES[name] for name in names)}
+        for names in (names for size in (4, 3, 2, 1) for names in combinations(SEQUENCES, size))
+        for patient in patients
+        if len(patient.images) == len(SEQUENCES)
+    )
+    columns = [*(f"dice {region}" for region in REGION_DEPTHS), "dice"]
+    for name, own in table.groupby("set"):
+        yield f"{name}\n{_table(own.groupby('sequences', sort=False)[columns].mean())}"
+    yield _flag_record("every subset", table)
+
+
+def mirrored_healthy_half(patient: Patient) -> Images | None:
     """Return a brain of two copies of a hemisphere that has no tumour, if there is one."""
-    tumour = np.asanyarray(nib.as_closest_canonical(nib.load(case.label)).dataobj) > 0
-    images = {name: nib.as_closest_canonical(image) for name, image in _images(case).items()}
-    midline = round(np.nonzero(images["flair"].dataobj)[0].mean())
-    for half, step in ((np.s_[:midline], 1), (np.s_[midline:], -1)):
+    scans = patient.result.scans
+    grid = scans.reference.grid.canonical()
+    tumour, midline = (
+        patient.truth.on(grid, order=0),
+        np.nonzero(scans.reference.on(grid))[0].mean(),
+    )
+    for half, step in ((np.s_[: round(midline)], 1), (np.s_[round(midline) :], -1)):
         if not tumour[half].any():
-            halves = {
-                name: np.asanyarray(image.dataobj)[half][::step] for name, image in images.items()
-            }
-            affine = images["flair"].affine
+            halves = {name: scan.on(grid)[half][::step] for name, scan in scans.volumes.items()}
             return {
-                k: nib.Nifti1Image(np.concatenate([v, v[::-1]]), affine) for k, v in halves.items()
+                name: nib.Nifti1Image(np.concatenate([voxels, voxels[::-1]]), grid.affine)
+                for name, voxels in halves.items()
             }
     return None
 
 
-def healthy(cases: list[Case], segment: partial) -> Iterator[str]:
-    """Few patients have a hemisphere free of tumour, so this study takes the training ones too."""
-    brains = filter(None, map(mirrored_healthy_half, cases))
-    volumes_ml = [segment(**brain).volumes_ml["WT"] for brain in brains]
-    yield f"Tumour in mirrored healthy halves, mL: {volumes_ml}"
+def healthy(patients: list[Patient]) -> Iterator[str]:
+    """Tumour found where there is none, from all the sequences and from FLAIR alone."""
+    for patient in patients:
+        if images := mirrored_healthy_half(patient) if patient.case.label else patient.images:
+            every, flair = (patient.again(each) for each in (images, {"flair": images["flair"]}))
+            yield (
+                f"{patient.case.id}{', mirrored' * bool(patient.case.label)}: "
+                f"{every.volumes_ml['WT']} mL, doubtful {doubtful_regions(every.region_doubt)}; "
+                f"from FLAIR, {flair.volumes_ml['WT']} mL"
+            )
 
 
-def precision(cases: list[Case], segment: partial) -> Iterator[str]:
-    masks = (
-        [_depths(segment(**_images(c), precision=p)).voxels for p in ("float32", "bfloat16")]
-        for c in cases
-    )
-    table = pd.DataFrame(_dice(*pair) for pair in masks)
-    yield f"Dice of bfloat16 with float32:\n{table.agg(['mean', 'min']).round(4)}"
-
-
-def scanner(cases: list[Case], segment: partial) -> Iterator[str]:
+def scanner(patients: list[Patient]) -> Iterator[str]:
+    """Thick slices and head motion, simulated in the patients whose slices are thin."""
     rng, rows = np.random.default_rng(0), []
-    for case in cases:
-        images, truth = _images(case), read_mask(case.label, case.scheme)
+    for patient in (each for each in patients if each.truth.grid.spacing_mm.max() < 1.5):
+        images, grid = patient.images, patient.truth.grid
         motions = {name: random_motion(rng, image) for name, image in images.items()}
         moved = {name: scanner_like(image, motions[name]) for name, image in images.items()}
-        mask = _depths(segment(**moved))
+        result = patient.segment(**moved)
         # The mask lies on the FLAIR as it was scanned; the truth lies where the head was before.
-        back = Volume(mask.voxels, np.linalg.solve(motions["flair"], mask.affine))
+        back = Volume(result.depths.voxels, np.linalg.solve(motions["flair"], result.depths.affine))
+        dice = score_masks(back.on(grid, order=0), patient.truth, ["WT"])["WT"]["dice"]
         rows.append(
             {
-                "WT Dice, as given": _scored(segment(**images), case)["WT"],
-                "WT Dice, scanner-like": _dice(back.on(truth.grid, order=0), truth.voxels)["WT"],
-                **{
-                    f"{name} error, mm": motion_error_mm(moved, motions, name)
-                    for name in SEQUENCES[:3]
-                },
+                "WT Dice, as given": patient.scored(patient.result)["dice WT"],
+                "WT Dice, scanner-like": dice,
+                "WT volume, ratio": result.volumes_ml["WT"] / patient.result.volumes_ml["WT"],
+                **{f"{n} error, mm": motion_error_mm(moved, motions, n) for n in SEQUENCES[:3]},
             }
         )
-    yield str(pd.DataFrame(rows).agg(["mean", "max"]).round(3).T)
+    yield _table(pd.DataFrame(rows).agg(["mean", "min", "max"]).T)
 
 
 def main() -> None:
-    studies = {each.__name__: each for each in (subsets, healthy, precision, scanner)}
+    studies = {each.__name__: each for each in (scores, dense, healthy, subsets, scanner)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
+    parser.add_argument("data", nargs="+")
     parser.add_argument("--model")
     parser.add_argument("--only", nargs="+", choices=studies, default=list(studies))
     args = parser.parse_args()
-    seen = read_provenance(glioseg.find_bundle(args.model))["trained_on"]
-    labelled = [case for case in glioseg.find_cases(args.data).cases if case.label]
+    seen = patient_keys(read_provenance(glioseg.find_bundle(args.model))["trained_on"])
+    segment = partial(glioseg.segment, model=args.model)
+    cases = [c for c in glioseg.find_cases(args.data).cases if patient_key(c.patient) not in seen]
+    patients = [Patient(case, segment) for case in cases]
     for name in args.only:
-        cases = [case for case in labelled if name == "healthy" or case.patient not in seen]
-        print(f"{name}, on {len(cases)} cases")
-        print(
-            *studies[name](cases, partial(glioseg.segment, model=args.model)), sep="\n", flush=True
-        )
+        print(f"\n{name}: {studies[name].__doc__}")
+        for line in studies[name]([p for p in patients if p.case.label or name == "healthy"]):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

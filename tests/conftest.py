@@ -9,6 +9,7 @@ import glioseg
 from glioseg.pipeline.phantoms import write_phantoms
 from tests.helpers import QUICK
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports ONNX Runtime
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from glioseg import InputError, __version__
-from glioseg.cli import demo, download, evaluate, export, manifest, segment, study, train
+from glioseg.cli import demo, download, evaluate, export, manifest, measure, segment, study, train
 
-_COMMANDS = (segment, train, evaluate, manifest, study, export, download, demo)
+_COMMANDS = (segment, measure, train, evaluate, manifest, study, export, download, demo)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """Making sure that what a user sets in a training config has an effect."""
 
 from glioseg.pipeline.bundle.config import MONAI_IDS, Config
-from glioseg.pipeline.bundle.references import entries, entry_of, look_up
+from glioseg.pipeline.bundle.references import entries, entry_of, is_code, look_up
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
@@ -21,6 +21,12 @@ def require_effects(config: Config) -> None:
             raise InputError(
                 f"{engine} must draw its data from @{section}::dataset, by which a run knows its "
                 f"cases and their preprocessing. Override {section}::dataset itself."
+            )
+    for id_ in ("train::key_metric", "validate::key_metric"):
+        if isinstance(name := look_up(config.raw, id_), str) and not is_code(name):
+            raise InputError(
+                f'{id_} must be a dictionary of metrics by name, such as {{"{name}": '
+                '"@validate::metrics"}.'
             )
     used = set(map(entry_of, config.definitions([*_ENGINES.values(), *_READ_BY_THE_JOB])))
     given = {entry_of(id_.replace("#", "::")) for id_ in config.given}

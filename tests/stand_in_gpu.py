@@ -48,9 +48,9 @@ class StandInGpu(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("to", "cpu", "type_as") or kwargs.get("device") is not None:
             return self._moved(func, name, args, kwargs)
-        if on_gpu and name not in _MAY_MIX and not (name in _INDEXING and is_on_gpu(args[0])):
-            if any(tensor.ndim and not is_on_gpu(tensor) for tensor in inputs):
-                raise RuntimeError(f"{name} found two devices, cuda:0 and cpu")
+        may_mix = name in _MAY_MIX or (name in _INDEXING and is_on_gpu(args[0]))
+        if on_gpu and not may_mix and any(t.ndim and not is_on_gpu(t) for t in inputs):
+            raise RuntimeError(f"{name} found two devices, cuda:0 and cpu")
         return _placed(func(*args, **kwargs), on_gpu and name not in _MAY_MIX)
 
     def _moved(self, func, name, args, kwargs):

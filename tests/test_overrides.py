@@ -171,9 +171,10 @@ def test_a_stock_scheduler_displaces_our_schedule_and_resumes(small, tmp_path, m
         raise KeyboardInterrupt
 
     settings = TINY | {"epochs": 3, "overlays": [path]}
-    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(CheckpointHandler, "_save", save_and_stop)
+    monkeypatch.setattr(CheckpointHandler, "_save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
         glioseg.train(small, tmp_path / "run", **settings)
+    monkeypatch.undo()
     run = glioseg.train(small, tmp_path / "run", **settings)
     assert history(run)["training/learning_rate"].tolist() == [0.03, 0.015, 0.0075]
 
@@ -209,8 +210,8 @@ def test_what_cannot_be_honoured_is_refused_by_name(changes, finding, train):
 def test_a_setting_that_nothing_uses_is_warned_of(train, monkeypatch):
     warnings = []
     monkeypatch.setattr(glioseg.pipeline.progress.log, "warning", lambda *a: warnings.append(a))
-    train(epochs=0, **{"train::dataloader": part("DataLoader", dataset="@train::dataset")})
-    assert [name for _, name in warnings] == ["batch_size"]
+    train(epochs=0, optimizer=part("torch.optim.SGD", params=expression("@network.parameters()")))
+    assert [name for _, name in warnings] == ["learning_rate"]
 
 
 def test_a_random_transform_draws_anew_in_every_epoch(small):

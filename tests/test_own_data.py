@@ -103,7 +103,7 @@ def test_unedited_masks_on_request_are_trained_on_and_never_validated(class_run,
 
 def test_a_folder_of_other_masks_is_refused(data, tmp_path):
     save(tmp_path / "masks/stranger.nii.gz", np.zeros((4, 4, 4), np.uint8))
-    with pytest.raises(InputError, match="No mask in .* is named for a case"):
+    with pytest.raises(InputError, match=r"No mask in .* is named for a case"):
         glioseg.train(data, tmp_path / "run", masks=tmp_path / "masks")
 
 

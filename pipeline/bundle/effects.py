@@ -5,7 +5,11 @@ from glioseg.pipeline.bundle.references import entries, entry_of, is_code, look_
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
-_ENGINES = {"train": "train::trainer", "validate": "validate::evaluator"}
+_ENGINES = ("train::trainer", "validate::evaluator")
+_LOADERS = {
+    "train": "train::trainer::train_data_loader",
+    "validate": "validate::evaluator::val_data_loader",
+}
 # What the job reads itself, whatever the engines refer to.
 _READ_BY_THE_JOB = (
     *("run", "bundle_root", "output_dir", "device", "seed", "epochs", "minutes", "keep"),
@@ -16,10 +20,10 @@ _RECIPE = ("augmentation", "schedule")  # to lose these unawares would change a 
 
 def require_effects(config: Config) -> None:
     """Refuse a given component that nothing uses, and warn of such a setting."""
-    for section, engine in _ENGINES.items():
-        if f"{section}::dataset" not in config.definitions([engine]):
+    for section, loader in _LOADERS.items():
+        if f"{section}::dataset" not in config.definitions([loader]):
             raise InputError(
-                f"{engine} must draw its data from @{section}::dataset, by which a run knows its "
+                f"{loader} must draw from @{section}::dataset, by which a run knows its "
                 f"cases and their preprocessing. Override {section}::dataset itself."
             )
     for id_ in ("train::key_metric", "validate::key_metric"):
@@ -28,7 +32,7 @@ def require_effects(config: Config) -> None:
                 f'{id_} must be a dictionary of metrics by name, such as {{"{name}": '
                 '"@validate::metrics"}.'
             )
-    used = set(map(entry_of, config.definitions([*_ENGINES.values(), *_READ_BY_THE_JOB])))
+    used = set(map(entry_of, config.definitions([*_ENGINES, *_READ_BY_THE_JOB])))
     given = {entry_of(id_.replace("#", "::")) for id_ in config.given}
     idle = {
         id_: value
@@ -38,7 +42,7 @@ def require_effects(config: Config) -> None:
     parts = [id_ for id_, value in idle.items() if id_ in given and _has_component(value)]
     if parts:
         raise InputError(
-            f"{', '.join(parts)} would have no effect: neither {' nor '.join(_ENGINES.values())} "
+            f"{', '.join(parts)} would have no effect: neither {' nor '.join(_ENGINES)} "
             f"refers to it. Refer to it as @{parts[0]}, or leave it out."
         )
     for id_ in idle:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glioseg.pipeline.files import write_bytes
-from glioseg.pipeline.reports.pictures import greys, upright
+from glioseg.pipeline.reports.drawing import greys, upright
 from glioseg.pipeline.studies.plans import BASELINE
 from glioseg.pipeline.studies.trials import Trial
 from glioseg.transforms.core.sequences import TITLES

@@ -23,9 +23,7 @@ def after_each_epoch(trainer: Engine, action: Callable[[Engine], None]) -> None:
 
 def was_validated(trainer: Engine, validator: Any) -> bool:
     """Tell whether the validator's metrics are of the epoch that the trainer has just finished."""
-    return bool(validator and validator.state.metrics) and (
-        validator.state.epoch == trainer.state.epoch
-    )
+    return validator is not None and validator.state.epoch == trainer.state.epoch
 
 
 def epoch_row(trainer: Engine, validator: Any) -> Row:

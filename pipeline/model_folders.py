@@ -73,9 +73,3 @@ def unfinished_warning(root: str | Path) -> str | None:
         f"The training run {Path(root).name} is unfinished, so its weights are not the final "
         "ones. Run its training command again to finish it."
     )
-
-
-def require_outside_bundles(folder: Path) -> None:
-    """Refuse an output folder that lies among the installed bundles."""
-    if folder.resolve().is_relative_to(SHIPPED):
-        raise InputError(f"{folder} lies among the shipped bundles. Choose another output folder.")

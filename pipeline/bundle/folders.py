@@ -1,3 +1,0 @@
-"""Moved to glioseg.pipeline.model_folders."""
-
-from glioseg.pipeline.model_folders import *  # noqa: F403

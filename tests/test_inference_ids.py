@@ -157,7 +157,7 @@ def test_a_stock_evaluator_stands_in(phantoms, volume_run, expected, tmp_path):
     save = {"_target_": "SaveImaged", "keys": "pred", "output_dir": "@output_dir"}
     evaluator = {
         "_target_": "SupervisedEvaluator",
-        "device": "@torch_device",
+        "device": "@device",
         "val_data_loader": "@dataloader",
         "network": "@network",
         "inferer": "@inferer",

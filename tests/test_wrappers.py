@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 import torch
 from monai import transforms as mt
+from monai.bundle import ConfigParser
 from monai.data import DataLoader, Dataset, MetaTensor, decollate_batch
 
+import glioseg
 from glioseg import transforms as gt
 from glioseg.pipeline.phantoms import make_phantom
-from glioseg.transforms.core.labels import UNKNOWN
+from glioseg.transforms.core.labels import UNKNOWN, parse_scheme
 from glioseg.transforms.core.loading import load_scans, stacked_image
 from glioseg.transforms.core.preprocessing import whole_volume_input
-from tests.helpers import SEQUENCES, dice, reoriented, scans_of, voxels
+from tests.helpers import BUNDLES, SEQUENCES, dice, read, reoriented, scans_of, voxels
 
 BOTH = ("image", "label")
 
@@ -113,3 +115,23 @@ def test_a_binary_mask_leaves_core_and_enhancement_unknown():
 def test_the_examples(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"glioseg.transforms.{module}"))
     assert (failed, attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_what_monai_label_reads_describes_the_mask(name, phantom):
+    root = glioseg.find_bundle(name)
+    parser = ConfigParser(read(root / "configs/inference.json"))
+    stack = np.stack([voxels(phantom[sequence]) for sequence in SEQUENCES[::-1]], axis=3)
+    request = {
+        "image": nib.Nifti1Image(stack, phantom["t1"].affine),
+        "sequences": "FLAIR,T2,T1,T1ce",
+    }
+    assert parser["displayable_configs"].keys() == {"sequences"}
+    data = parser.get_parsed_content("preprocessing")(request)
+    restore = parser.get_parsed_content("postprocessing").transforms[-1]
+    data = restore({**data, "pred": data["image"][: len(restore.regions)]})
+    pred = read(root / "configs/metadata.json")["network_data_format"]["outputs"]["pred"]
+    legend = {tissue: int(value) for value, tissue in pred["channel_def"].items() if int(value)}
+    assert legend == parse_scheme(data["pred_scheme"]).legend
+    assert tuple(data["image"].meta["spatial_shape"]) == data["pred"].shape[1:]
+    assert np.array_equal(data["image"].meta["original_affine"], data["pred"].affine)

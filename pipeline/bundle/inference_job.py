@@ -81,7 +81,7 @@ def plain_model(config: Config, threads: int | None = None) -> PlainModel | None
     It does on a GPU, in several processes, with parts other than the shipped ones, and with
     weights that have no graphs.
     """
-    if config.bundle != DEFAULT_BUNDLE or own_parts(config) or not _on_one_cpu(config["device"]):
+    if config.bundle != DEFAULT_BUNDLE or own_parts(config) or not _on_one_cpu(config):
         return None
     if config["precision"] not in PRECISIONS or not (network := _graphs(config, threads)):
         return None
@@ -122,9 +122,10 @@ def _graphs(config: Config, threads: int | None) -> tuple[list[Graph], Origin] |
     return graphs, origin
 
 
-def _on_one_cpu(device: Any) -> bool:
+def _on_one_cpu(config: Config) -> bool:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         return False
+    device = "auto" if config.raw["device"] == config.shipped["device"] else config["device"]
     has_driver = any(Path(name).exists() for name in _GPU_DEVICES) or (
         os.name == "nt" and ctypes.util.find_library("nvcuda")
     )

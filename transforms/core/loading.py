@@ -17,7 +17,7 @@ from glioseg.transforms.core.scans import (
     require_sequences,
     stack,
 )
-from glioseg.transforms.core.sequences import SEQUENCES, sequence_in
+from glioseg.transforms.core.sequences import SEQUENCES, parse_sequence, sequence_in
 
 Item = Mapping[Any, Any]
 
@@ -36,8 +36,9 @@ def named_sources(
         names = [name for name in SEQUENCES if item.get(name) is not None]
         return [item[name] for name in names], names
     sources = listed(item[key])
-    if "sequences" in item:
-        return sources, list(item["sequences"])
+    if named := item.get("sequences"):  # MONAI Label's options are text
+        is_text = isinstance(named, str)
+        return sources, [parse_sequence(n) for n in named.split(",")] if is_text else list(named)
     spelled = [sequence_in(stem(Path(source_name(source)))) or "" for source in sources]
     if all(spelled) and len(set(spelled)) == len(spelled):
         return sources, spelled

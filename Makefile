@@ -18,8 +18,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu: $(READY)
-	$(BIN)/python -c "from glioseg import choose_device; choose_device('cuda')"
-	$(BIN)/pytest tests/test_devices.py
+	GLIOSEG_NEEDS_GPU=1 $(BIN)/pytest tests/test_devices.py
 	$(BIN)/python -m benchmarks --only segmenting training --epochs 20 --peer-cases 10
 
 $(READY): setup.cfg

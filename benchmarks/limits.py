@@ -34,6 +34,7 @@ def _commands(data: Path, out: Path) -> dict[str, list[object]]:
     return {
         "manifest": [data, "--labels=brats2020"],
         "segment": [data, "-o", out / "masks"],
+        "measure": [out / "masks", data, "-o", out / "tables"],
         "evaluate": [out / "masks", data, "--labels=brats2020", "-o", out / "scores"],
     }
 
@@ -66,7 +67,7 @@ def floor(args: Namespace, work: Path) -> Iterator[Row]:
     for item in glioseg.find_cases(args.volumes, "brats2020").items()[: args.cases]:
         image = config["preprocessing"](item)["image"][None].to(device)
         with FlopCounterMode(display=False) as counter:
-            inferer(image, network)
+            inferer(image, network.forward)  # in torch, which alone can count operations
         operations.append(counter.get_total_flops())
         times.append(seconds(lambda image=image: inferer(image, network).cpu()))
     title = f"The inferer, s a case ({np.mean(operations) / 1e9:.0f} GFLOP at {rate / 1e9:.0f} a s)"

@@ -24,8 +24,12 @@ def _written(folder: Path) -> list[float]:
 
 
 def _per_case(folder: Path) -> float:
-    """Return the mean time from one mask to the next, which leaves start-up out."""
-    return float(np.diff(_written(folder)).mean())
+    """Return the mean time from one mask to the next, which leaves start-up out.
+
+    The first quarter is left out too, since cases that start together also end together.
+    """
+    times = _written(folder)
+    return float(np.diff(times[len(times) // 4 :]).mean())
 
 
 def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
@@ -36,22 +40,30 @@ def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
     def ours(data: Path, out: str, *flags: str) -> Process:
         return run_python("-m", "glioseg", "segment", data, "-o", work / out, *flags)
 
-    cold, batch = ours(few / "case0000", "cold"), ours(many, "batch", "--no-report")
-    per_case = _per_case(work / "batch")
-    peers = {"zoo recipe": {}, "zoo recipe, allocator tuned": {"THP_MEM_ALLOC_ENABLE": "1"}}
+    def cold(name: str, *flags: str) -> float:
+        runs = range(1 if args.quick else 3)
+        return np.median([ours(few / "case0000", f"{name}{n}", *flags).seconds for n in runs])
+
+    cold_s, batch = cold("cold"), ours(many, "batch")
+    peers, peer_cold_s = {"zoo recipe": {}}, {}
+    peers |= {} if args.quick else {"zoo recipe, allocator tuned": {"THP_MEM_ALLOC_ENABLE": "1"}}
     for name, environment in peers.items():
         peer = run_python(PEERS / "zoo.py", few, work / name, *args.window, **environment)
-        yield Row(f"A case in a batch, s ({name})", _per_case(work / name), per_case)
-        first = _written(work / name)[0] - peer.started
-        yield Row(f"One case from a cold start, s ({name})", first, cold.seconds)
-        yield Row(f"Peak memory, GB ({name})", peer.peak_gb, max(batch.peak_gb, cold.peak_gb))
+        peer_cold_s[name] = _written(work / name)[0] - peer.started
+        yield Row(
+            f"A case in a batch, s ({name})", _per_case(work / name), _per_case(work / "batch")
+        )
+        yield Row(f"One case from a cold start, s ({name})", peer_cold_s[name], cold_s)
+        yield Row(f"Peak memory of a batch, GB ({name})", peer.peak_gb, batch.peak_gb)
     if args.quick:
         return
     peer_s = _per_case(work / "zoo recipe")
-    ours(many, "report")
-    yield Row("A case in a batch, with the report, s", peer_s, _per_case(work / "report"))
+    for name, flag in {"no report": "--no-report", "8 bits off": "--set=precision=float32"}.items():
+        ours(many, name, flag)
+        yield Row(f"A case in a batch, {name}, s", peer_s, _per_case(work / name))
+        yield Row(f"A cold start, {name}, s", peer_cold_s["zoo recipe"], cold(name, flag))
     flags = [f"--config_file={root}/configs/inference.json", f"--bundle_root={root}"]
-    flags += [f"--dataset_dir={many}", f"--output_dir={work}/bundle", "--report=false"]
+    flags += [f"--dataset_dir={many}", f"--output_dir={work}/bundle"]
     run_python("-m", "monai.bundle", "run", *flags)
     yield Row("A case in a batch, by `monai.bundle run`, s", peer_s, _per_case(work / "bundle"))
     scans = [dict(zip(c.sequences, c.images, strict=True)) for c in glioseg.find_cases(few).cases]

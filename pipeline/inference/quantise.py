@@ -21,6 +21,7 @@ from glioseg.pipeline.inference.tuned import folded
 from glioseg.pipeline.networks import FoldedUNet
 
 _HEADROOM = 1.25  # for a patient whose values exceed any that calibration saw
+_INPUT_HEADROOM, _FINER = 1.5, 8
 _LEAST_SHARE = 0.1  # of the widest channel's range
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
@@ -54,7 +55,7 @@ def quantised_graph(network: FoldedUNet, slabs: Iterable[np.ndarray]) -> ModelPr
         skip, upsampled = levels.pop(), graph.upsampled(features, up.upsample.deconv)
         joined = graph.joined(skip, graph.widened(upsampled, skip) if up.is_pad else upsampled)
         features = reduce(graph.convolved, up.convs, joined)
-    return graph.model(graph.logits(features, unet.final_conv), channels=len(image.step))
+    return graph.model(graph.logits(features, unet.final_conv), channels=len(image.step) // 2)
 
 
 def _ranges(network: nn.Module, slabs: Iterable[np.ndarray]) -> dict[nn.Module, np.ndarray]:
@@ -99,22 +100,31 @@ class _Graph:
         return name
 
     def image(self, network: FoldedUNet) -> _Bytes:
+        """Add the image's channels, and then what rounding took from each.
+
+        One byte can't both reach bright vessels and resolve faint oedema: rounding the input
+        alone would cause half of the graph's error.
+        """
         least, greatest, mean = self.ranges[network]
         low, high = min(least.min(), -1), max(greatest.max(), 1)
-        step = np.float32((high - low) / 255)
-        zero = np.uint8(np.rint(-low / step))
-        name = self.node("QuantizeLinear", "image", step, zero)
+        step = np.float32((high - low) * _INPUT_HEADROOM / 255)
+        zero, fine = np.uint8(np.rint(255 * low / (low - high))), step / np.float32(_FINER)
+        coarse = self.node("QuantizeLinear", "image", step, zero)
+        rest = self.node("Sub", "image", self.node("DequantizeLinear", coarse, step, zero))
+        name = self.node("Concat", coarse, self.node("QuantizeLinear", rest, fine, zero), axis=1)
         name = self.node("Transpose", name, perm=[0, 2, 3, 1])
-        return _Bytes(name, np.full_like(mean, step), np.full_like(mean, zero), mean)
+        steps = np.repeat([step, fine], len(mean))
+        return _Bytes(name, steps, np.full_like(steps, zero), np.pad(mean, (0, len(mean))))
 
     def convolved(self, x: _Bytes, block: Convolution, folding: bool = False) -> _Bytes:
         """Add a 3x3 convolution and its ReLU, which is the bytes' own floor at zero.
 
         Args:
-            folding: fold 2x2 pixels into channels first, by a 6x6 kernel with a stride of 2.
+            folding: it is the first, on the two parts of `image`. A 6x6 kernel with a stride of 2
+                folds 2x2 pixels into channels on the way.
         """
         kernel = block.conv.weight
-        kernel = torch.pixel_shuffle(kernel, 2) if folding else kernel
+        kernel = torch.pixel_shuffle(kernel, 2).repeat(1, 2, 1, 1) if folding else kernel
         _, greatest, mean = self.ranges[block]
         y = _Bytes("", _steps(greatest), np.zeros_like(mean), mean)
         stride = 2 if folding else 1
@@ -205,7 +215,9 @@ def _integer_weights(x: _Bytes, kernel: Any, bias: Any) -> tuple[np.ndarray, ...
     """Return (O, I, H, W) int8 weights for these bytes, and each output's scale and bias."""
     exact = kernel.numpy() * x.step[:, None, None]
     scale = np.maximum(np.abs(exact).max(axis=(1, 2, 3)) / 127, 1e-7)
-    weights = np.rint(exact / scale[:, None, None, None])
+    # Each rounding error is carried to the next pixel of the kernel, whose input is much the same.
+    running = np.rint((exact / scale[:, None, None, None]).reshape(*exact.shape[:2], -1).cumsum(2))
+    weights = np.diff(running, prepend=0).clip(-127, 127).reshape(exact.shape)
     # What rounding adds to an output on average is taken out of its bias.
     drift = np.einsum("oihw,i->o", weights * scale[:, None, None, None] - exact, x.mean / x.step)
     return weights.astype(np.int8), scale.astype(np.float32), np.float32(bias.numpy() - drift)

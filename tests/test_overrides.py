@@ -195,6 +195,13 @@ def test_the_key_metric_chooses_the_kept_epoch(train):
         ({"train::trainer": STOCK_TRAINER, "train::inferer": part("SimpleInferer")}, "no effect"),
         ({"train::dataloader": part("DataLoader", dataset=[])}, "from @train::dataset"),
         ({"loss": torch.nn.BCEWithLogitsLoss()}, "loss holds a Python object"),
+        (
+            {
+                "bundle": "brats_multiclass",
+                "train::dataloader": part("DataLoader", dataset="@train::dataset", batch_size=2),
+            },
+            "train::dataloader gives 3D samples",
+        ),
         ({"network_def": part("SegResNet")}, "network_def is a 3D network"),
         (
             {"bundle": "brats_multiclass", "train::preprocessing": FLIPPED},
@@ -253,6 +260,7 @@ def test_a_run_records_the_user_s_own_items(small, tmp_path):
     assert [case.id for case in Config.read(run, "evaluate", {"dataset_dir": small})["cases"]] == [
         "phantom_005"
     ]
+    assert glioseg.train(small, run, **TINY | {"train::dataset::data": items}) == run
     assert str(small) not in (run / "configs/train.json").read_text()
 
 

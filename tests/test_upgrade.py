@@ -75,8 +75,10 @@ def test_an_old_run_resumes_with_its_own_recipe_and_sides(old, monkeypatch):
 
 def test_an_old_run_is_fine_tuned_into_a_run_of_today_s_format(old):
     settings = {"dataset_dir": old / "data", "init_from": old / "volume", "epochs": 0}
+    settings["learning_rate"] = 0.03  # the run's own, which fine-tuning would otherwise lower
     run_with_monai(old / "volume", "train", output_dir=old / "same", **settings)
     assert same_weights(weights(old / "same"), weights(old / "volume"))
+    assert read(old / "same/configs/train.json")["learning_rate"] == 0.03
     for path in old.glob("same/configs/*.json"):
         assert "glioseg.pipeline" not in path.read_text()
     scan = old / "data/phantom_001/phantom_001_flair.nii.gz"

@@ -32,4 +32,8 @@ def train(
         settings: those of train.json, such as `epochs`, `masks` or `tumour_free`.
     """
     settings |= data_settings(data, start_from) | {"output_dir": output_dir}
-    return run_job(Config.read(find_bundle(bundle or start_from), "train", settings, overlays))
+    config = Config.read(find_bundle(bundle or start_from), "train", settings, overlays)
+    folder = run_job(config)
+    if "finalize" in config:  # as MONAI's own workflow does
+        _ = config["finalize"]
+    return folder

@@ -69,7 +69,7 @@ class Config:
             raw["device"] = self.shipped["device"]
         changed = {id_: raw[id_] for id_ in differing(raw, self.shipped) if id_ in raw}
         self.raw = raw | typed({id_: v for id_, v in changed.items() if _is_plain(v)})
-        self.given = set(given)
+        self.given = {id_.replace("#", "::") for id_ in given}
 
     @classmethod
     def read(
@@ -94,14 +94,17 @@ class Config:
         return cls(_overridden(raw, settings), [*differing(raw, own.raw), *settings])
 
     @classmethod
-    def of_parser(cls, parser: "ConfigParser") -> "Config":
+    def of_parser(cls, parser: "ConfigParser", overridden_ids: Iterable[str] = ()) -> "Config":
         """Take over the config that MONAI is running, with its components if it needs no change."""
         parsed = {id_: value for id_, value in parser.get().items() if id_ != "_meta_"}
         config = cls(map_text(parsed, _with_hashes))
         root = Path(config["bundle_root"])
         has_files = all((root / "configs" / name).is_file() for name in JOB_FILES[config.job])
         own = cls(read_files(root, config.job)).raw if has_files else config.shipped
-        config.given = set(differing(config.raw, own))
+        config.given = {
+            *differing(config.raw, own),
+            *(i.replace("#", "::") for i in overridden_ids),
+        }
         if not differing(config.raw, parsed):
             config.parser = parser
         return config

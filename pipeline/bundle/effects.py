@@ -1,7 +1,10 @@
 """Making sure that what a user sets in a training config has an effect."""
 
+from collections.abc import Sequence
+
 from glioseg.pipeline.bundle.config import MONAI_IDS, Config
-from glioseg.pipeline.bundle.references import entries, entry_of, is_code, look_up
+from glioseg.pipeline.bundle.references import entries, entry_of, is_code, look_up, origin
+from glioseg.pipeline.cases.case import Case, some
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
@@ -33,7 +36,7 @@ def require_effects(config: Config) -> None:
                 '"@validate::metrics"}.'
             )
     used = set(map(entry_of, config.definitions([*_ENGINES, *_READ_BY_THE_JOB])))
-    given = {entry_of(id_.replace("#", "::")) for id_ in config.given}
+    given = set(map(entry_of, config.given))
     idle = {
         id_: value
         for id_, value in entries(config.raw).items()
@@ -47,6 +50,17 @@ def require_effects(config: Config) -> None:
         )
     for id_ in idle:
         log.warning("%s has no effect, since nothing in this config refers to it.", id_)
+
+
+def require_fair_key_metric(config: Config, validation: Sequence[Case]) -> None:
+    """Refuse another's key metric where it would score regions that a mask does not give."""
+    binary = [case.id for case in validation if case.scheme and "ET" not in case.scheme.regions]
+    key_metric = look_up(config.raw, origin(config.raw, "validate::evaluator::key_val_metric"))
+    if binary and _has_component(key_metric):
+        raise InputError(
+            f"validate::key_metric would score the core and the enhancing tumour of {some(binary)}, "
+            "whose masks don't give them. Keep one of @validate::metrics, which leaves those out."
+        )
 
 
 def _has_component(value: object) -> bool:

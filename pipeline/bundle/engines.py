@@ -8,7 +8,7 @@ import torch
 from monai.engines import Evaluator, Trainer
 
 from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.compute import gathered
+from glioseg.pipeline.compute import choose_dtype, gathered
 from glioseg.pipeline.progress import log
 from glioseg.pipeline.training.budget import seconds_per_step, seconds_per_validation
 from glioseg.pipeline.training.loop import TrainingLoop
@@ -58,7 +58,10 @@ def validated_with(config: Config, weights: Path) -> Any:
     The state has `metrics` and `case_scores`, whichever evaluator the config names.
     """
     loader = "validate::evaluator::val_data_loader"
-    own = config.changed({loader: config[loader], "validate::evaluator::val_handlers": []})
+    changes = {loader: config[loader], "validate::evaluator::val_handlers": []}
+    # `auto` would run some weights in 8 bits and others not, which would spoil a comparison.
+    dtype = choose_dtype(config["precision"], config["torch_device"])
+    own = config.changed(changes | {"precision": str(dtype).removeprefix("torch.")})
     validator = own["validate::evaluator"]
     own["validate::metrics"].attach(validator, "loss")
     bare(validator.network).load_state_dict(load_tensors(weights))

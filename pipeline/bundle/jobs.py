@@ -2,8 +2,10 @@
 
 import inspect
 import sys
+import traceback
 from typing import Any
 
+import monai.bundle
 from monai.bundle import ConfigParser
 
 from glioseg.pipeline.bundle.config import Config
@@ -39,24 +41,25 @@ def launch(job: str, bundle: str) -> Any:
     """
     main = sys.modules["__main__"].__spec__
     if main is None or main.name != "monai.bundle.__main__":
-        return run_job(Config.of_parser(_running_parser()))
+        return run_job(_running_config())
     keep_freed_memory()
     show_log()
     try:
-        return run_job(Config.of_parser(_running_parser()))
+        return run_job(_running_config())
     except (InputError, OSError) as error:
         sys.exit(f"glioseg: {bundle} {job}: {error}")
 
 
-def _running_parser() -> ConfigParser:
-    """Return the parser that is building `launch`.
+def _running_config() -> Config:
+    """Return the config that is building `launch`.
 
     MONAI shows a component its own arguments only, so the parser is taken from the call stack. No
     other way reveals a mistyped override, or the overlays that a run must record.
     """
-    frame = inspect.currentframe()
-    while frame is not None:
-        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
-            return parser
-        frame = frame.f_back
-    raise RuntimeError("glioseg.launch can only be called from a bundle config.")
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    owners = (frame.f_locals.get("self") for frame in frames)
+    if (parser := next((own for own in owners if isinstance(own, ConfigParser)), None)) is None:
+        raise RuntimeError("glioseg.launch can only be called from a bundle config.")
+    # An override at the default's own value leaves no trace in the parser.
+    calls = (frame for frame in frames if frame.f_code is inspect.unwrap(monai.bundle.run).__code__)
+    return Config.of_parser(parser, [id_ for call in calls for id_ in call.f_locals["override"]])

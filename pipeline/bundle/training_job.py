@@ -10,7 +10,7 @@ import numpy as np
 
 from glioseg.pipeline.bundle import fine_tuning, run_folder
 from glioseg.pipeline.bundle.config import Config
-from glioseg.pipeline.bundle.effects import require_effects
+from glioseg.pipeline.bundle.effects import require_effects, require_fair_key_metric
 from glioseg.pipeline.bundle.engines import build_engines, plan_steps, with_same_data
 from glioseg.pipeline.bundle.graphs import write_graphs
 from glioseg.pipeline.bundle.references import look_up
@@ -82,6 +82,7 @@ def train(config: Config) -> Path:
 def _run(config: Config, engines: TrainingLoop, steps: int, validation: list[Case]) -> Row:
     if not config["init_from"]:
         return engines.run(steps)
+    log.info("Fine-tuning at a learning rate of %g.", config["learning_rate"])
     comparison = fine_tuning.Comparison(config, validation, Path(config["output_dir"]))
     kept = engines.run(steps, comparison.start)
     comparison.conclude()
@@ -97,7 +98,7 @@ def _sample_images(config: Config) -> Iterator[Any]:
 
 def _own_recipe(config: Config, folder: Path) -> Config:
     """Go on with a run of 0.1.0 by its own recipe, since the bundles' defaults have changed."""
-    given = [id_.replace("#", "::") for id_ in sorted(config.given)]
+    given = sorted(config.given)
     circumstances = {id_: config.raw[id_] for id_ in given if id_ in run_folder.CIRCUMSTANCES}
     own = Config.read(folder, "train", {}).changed(circumstances | {"output_dir": str(folder)})
     changed = [id_ for id_ in given if look_up(config.raw, id_) != look_up(own.raw, id_)]
@@ -125,6 +126,7 @@ def _sides(config: Config) -> dict[str, list[Case]]:
         log.warning("The patients of %s are trained on too, which flatters validation.", some(both))
     if "ET" in config["regions"]:
         warn_without_enhancement(training)
+        require_fair_key_metric(config, validation)
     used = trained | patient_keys(case.patient for case in validation)
     test = [c for c in config["cohort"].sides["test"] if patient_key(c.patient) not in used]
     return {"training": training, "validation": validation, "test": test}

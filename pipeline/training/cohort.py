@@ -96,10 +96,9 @@ def find_cohort(
     if use_unedited:
         pinned += [case.patient for case in unedited]
     cases = [case for case in labelled if use_unedited or case not in unedited]
-    sides = split_cases(
-        _with_earlier_sides(cases, Path(run_dir or output_dir)), split, seed, pinned
-    )
-    return Cohort(sides, sequences, patient_keys(pinned))
+    # A resumed run draws no sides again: those that it left out of its split were not held out.
+    cases = _with_earlier_sides(cases, Path(run_dir or output_dir), None if run_dir else "training")
+    return Cohort(split_cases(cases, split, seed, pinned), sequences, patient_keys(pinned))
 
 
 def cases_to_evaluate(cohort: Cohort, side: str, bundle_root: str) -> list[Case]:
@@ -136,13 +135,14 @@ def items_of(dataset: Any) -> Sequence[Mapping[str, Any]]:
     return dataset
 
 
-def _with_earlier_sides(cases: Sequence[Case], run: Path) -> list[Case]:
-    """Keep each patient where an earlier start of this run put them, whatever has changed since."""
+def _with_earlier_sides(cases: Sequence[Case], run: Path, others: str | None) -> list[Case]:
+    """Keep each patient where a run put them, whatever has changed since; `others` get this side."""
     if not holds_a_run(run):
         return list(cases)
     split = read_json(run / SPLIT)
-    sides = {entry["case"]: side for side in SIDES for entry in split.get(side, ())}
-    return [replace(c, sides={ANY_SPLIT: sides[c.id]}) if c.id in sides else c for c in cases]
+    sides = {patient_key(entry["patient"]): side for side in SIDES for entry in split.get(side, ())}
+    found = ((case, sides.get(patient_key(case.patient), others)) for case in cases)
+    return [replace(case, sides={ANY_SPLIT: side}) if side else case for case, side in found]
 
 
 def _report(found: CaseList) -> None:

@@ -18,7 +18,7 @@ from glioseg.pipeline.training.history import (
 )
 from glioseg.pipeline.training.monitor import TrainingMonitor
 from glioseg.pipeline.training.objectives import KnownVoxelsLoss
-from glioseg.pipeline.training.steps import replicated
+from glioseg.pipeline.training.steps import replicated, require_fitting_samples
 from glioseg.transforms.core.errors import unwrapped
 
 Handler = TypeVar("Handler")
@@ -60,6 +60,7 @@ class TrainingLoop:
         for engine in (self.trainer, self.validator):
             if hasattr(engine.data_loader, "prepare"):
                 engine.data_loader.prepare()
+        require_fitting_samples(self.trainer)
 
     def run(self, steps_per_epoch: int, start: Row | None = None) -> Row:
         """Resume from any checkpoint, train to the end, and return the kept epoch's figures.

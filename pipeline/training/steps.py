@@ -6,14 +6,15 @@ from typing import Any
 import torch
 from monai.engines import PrepareBatch
 from monai.handlers import ValidationHandler
-from monai.inferers import Inferer
+from monai.inferers import Inferer, SimpleInferer
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
 from glioseg.pipeline.compute import autocast, choose_dtype, world_size
 from glioseg.pipeline.training.batches import KEYS, Batch
 from glioseg.pipeline.training.determinism import steps_of
-from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.errors import InputError, unwrapped
 from glioseg.transforms.tensors import plain
 
 
@@ -76,14 +77,10 @@ class MixedPrecisionInferer(Inferer):
 
     def __init__(self, precision: str = "auto") -> None:
         self.precision = precision
-        self._checked = False
 
     def __call__(
         self, inputs: torch.Tensor, network: nn.Module, *args: Any, **kwargs: Any
     ) -> torch.Tensor:
-        if not self._checked:
-            _require_same_dims(inputs, network)
-            self._checked = True
         # A CPU's bfloat16 3D convolutions give wrong gradients on small feature maps.
         is_unsafe = inputs.ndim == 5 and inputs.device.type == "cpu"
         with autocast("float32" if is_unsafe else self.precision, inputs.device):
@@ -107,6 +104,23 @@ def needs_decollation(parts: Sequence[Any], handlers: Sequence[Any] | None) -> b
     return any(parts) or any(not isinstance(handler, ValidationHandler) for handler in others)
 
 
+def require_fitting_samples(trainer: Any) -> None:
+    """Refuse a loader of volumes for a network of slices, and the reverse."""
+    dims, loader = _kernel_dims(trainer.network), trainer.data_loader
+    if not dims or not isinstance(trainer.inferer, SimpleInferer | MixedPrecisionInferer):
+        return
+    with unwrapped():  # volumes of several shapes would not make a batch
+        is_torch_s = isinstance(loader, DataLoader)
+        batch = (
+            loader.collate_fn([next(iter(loader.dataset))]) if is_torch_s else next(iter(loader))
+        )
+    if (given := batch["image"].ndim - 2) not in dims:
+        raise InputError(
+            f"network_def is a {max(dims)}D network, but train::dataloader gives {given}D samples. "
+            "Override both, as the overlay segresnet.json does."
+        )
+
+
 def _by_sample(transform: Callable[[Batch], Batch], batch: Batch) -> Batch:
     pairs = zip(*(batch[key] for key in KEYS), strict=True)
     samples = [transform(dict(zip(KEYS, pair, strict=True))) for pair in pairs]
@@ -115,11 +129,3 @@ def _by_sample(transform: Callable[[Batch], Batch], batch: Batch) -> Batch:
 
 def _kernel_dims(network: nn.Module) -> set[int]:
     return {weight.ndim - 2 for weight in network.parameters() if weight.ndim > 3}
-
-
-def _require_same_dims(batch: torch.Tensor, network: nn.Module) -> None:
-    if (dims := _kernel_dims(network)) and batch.ndim - 2 not in dims:
-        raise InputError(
-            f"network_def is a {max(dims)}D network, but train::dataloader gives "
-            f"{batch.ndim - 2}D samples. Override both, as the overlay segresnet.json does."
-        )

@@ -58,8 +58,8 @@ def require_fair_key_metric(config: Config, validation: Sequence[Case]) -> None:
     key_metric = look_up(config.raw, origin(config.raw, "validate::evaluator::key_val_metric"))
     if binary and _has_component(key_metric):
         raise InputError(
-            f"validate::key_metric would score the core and the enhancing tumour of {some(binary)}, "
-            "whose masks don't give them. Keep one of @validate::metrics, which leaves those out."
+            f"validate::key_metric would score the core and enhancing tumour of {some(binary)}, "
+            "whose masks don't give them. Use one of @validate::metrics, which leaves those out."
         )
 
 

@@ -136,7 +136,7 @@ def items_of(dataset: Any) -> Sequence[Mapping[str, Any]]:
 
 
 def _with_earlier_sides(cases: Sequence[Case], run: Path, others: str | None) -> list[Case]:
-    """Keep each patient where a run put them, whatever has changed since; `others` get this side."""
+    """Keep each patient where a run put them, whatever has changed; `others` get this side."""
     if not holds_a_run(run):
         return list(cases)
     split = read_json(run / SPLIT)

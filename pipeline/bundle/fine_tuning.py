@@ -12,7 +12,7 @@ from glioseg.pipeline.bundle.engines import validated_with
 from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
 from glioseg.pipeline.compute import rank, wait_for_all
-from glioseg.pipeline.files import read_json, write_record
+from glioseg.pipeline.files import absolute_path, read_json, write_record
 from glioseg.pipeline.model_folders import WEIGHTS, read_provenance, unfinished_warning
 from glioseg.pipeline.progress import log
 from glioseg.pipeline.training.history import Row, described, numbers_in
@@ -29,12 +29,10 @@ def with_defaults(config: Config) -> Config:
         return config
     if warning := unfinished_warning(start):
         log.warning("%s", warning)
-    settings = {
-        name: config.raw[name] if name in config.given else value
-        for name, value in config.raw["fine_tuning"].items()
-    }
-    # They are stored there too, so that the run resumes from its own config.
-    return config.changed(settings | {"fine_tuning": settings})
+    if absolute_path(config["bundle_root"]) == absolute_path(config["output_dir"]):
+        return config  # a fine-tuned run that resumes from its own config has them already
+    defaults = config.raw["fine_tuning"].items()
+    return config.changed({name: value for name, value in defaults if name not in config.given})
 
 
 class Comparison:

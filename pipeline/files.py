@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
@@ -19,6 +20,7 @@ from glioseg.transforms.core.errors import InputError
 
 FORMAT_VERSION = 2  # of manifests, run folders, checkpoints and output folders
 RECORDS = ".cases"  # in a folder of masks: what each one was made from
+PROBABILITIES, SCANS = "probabilities", "scans"  # the other folders in one
 LOCK_NAME = ".lock"
 SHIPPED = Path(str(files("glioseg.bundles"))).resolve()
 _PARTIAL = ".partial"
@@ -29,6 +31,17 @@ _MAX_HEADER_CHARACTERS = 100_000
 def absolute_path(path: str | os.PathLike[str]) -> Path:
     """Return a user's path from the root, with `~` expanded and links left as they are."""
     return Path(os.path.abspath(Path(path).expanduser()))
+
+
+def as_file_name(text: str) -> str:
+    """Return a table's text as Python spells that file name, which differs in an ASCII locale."""
+    is_ascii = sys.getfilesystemencoding() == "ascii"
+    return os.fsdecode(text.encode(errors="surrogateescape")) if is_ascii else text
+
+
+def readable(text: str) -> str:
+    """Return text that UTF-8 can hold, whatever the locale made of the file names in it."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def write_bytes(path: Path, content: bytes | memoryview | Iterator[bytes]) -> None:
@@ -62,7 +75,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[s
     writer = csv.DictWriter(text, list(columns), extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
-    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+    write_bytes(path, readable(text.getvalue()).encode())
 
 
 def read_csv(path: Path, is_title: Callable[[str], object]) -> list[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 import tarfile
 
@@ -8,7 +9,6 @@ import pytest
 
 from glioseg import InputError, find_cases
 from glioseg.cli import main
-from glioseg.transforms.core.sequences import sequence_in
 from tests.helpers import SEQUENCES, python, save, scans_of, voxels
 from tests.layouts import LAYOUTS
 
@@ -37,19 +37,6 @@ def test_every_layout_gives_the_same_scans_and_regions(layout, phantoms, tmp_pat
     ours, expected = prepare(found.items()[0]), prepare(find_cases(phantoms).items()[0])
     assert np.array_equal(ours["label"], expected["label"])
     assert np.allclose(ours["image"], expected["image"], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "sequence"),
-    [
-        *[(name, "t1ce") for name in ("T1_post", "t1-gd", "T1+C", "ce-gad_T1w", "AX T1 POST GAD")],
-        *[(name, "t1") for name in ("T1w", "t1n", "T1 pre contrast", "t1_non_contrast", "c_t1")],
-        *[(name, "flair") for name in ("T2_FLAIR", "t2f", "t2_tirm_tra_dark-fluid")],
-        *[(name, None) for name in ("t10", "t2star", "dwi", "patient1")],
-    ],
-)
-def test_sequence_names(name, sequence):
-    assert sequence_in(name) == sequence
 
 
 def test_kaggle_s_copy(tmp_path):
@@ -172,3 +159,59 @@ def test_the_decathlon_download_is_checked(phantoms, tmp_path):
     assert not list((tmp_path / "out").glob("Task*"))
     assert main([*command, "--md5", hashlib.md5(archive.read_bytes()).hexdigest()]) == 0
     assert str(find_cases(tmp_path / "out").cases[0].scheme) == "decathlon"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"training": [{"image": ["a.nii", "b.nii"]}], "validation": None, "test": None},
+        {"training": [{"image": ["a.nii", "b.nii"], "label": None, "sequences": None}]},
+        {"training": [{"image": ["a.nii", "b.nii"]}], "modality": {"T1": 1, "FLAIR": "0"}},
+        {"train": [{"FLAIR": "a.nii", "T1w": "b.nii"}], "splits": None, "labels": None},
+    ],
+)
+def test_a_datalist_as_other_tools_write_it(tmp_path, content):
+    path = touch(tmp_path, "a.nii", "b.nii") / "list.json"
+    path.write_text(json.dumps({"modality": ["FLAIR", "T1"]} | content))
+    assert files_of(find_cases(path).cases[0]) == {"flair": "a.nii", "t1": "b.nii"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "finding"),
+    [
+        ("a.json", '{"training": ["a.nii"], "modality": {"a": "b"}}', "`modality` is unclear"),
+        ("a.json", '{"training": "a.nii"}', "not a list"),
+        ("a.json", '{"training": [null, 5]}', "gives no scan"),
+        ("a.json", "null", "lists no cases"),
+        ("a.csv", 'case,flair\n"p1,a.nii\np2,a.nii\n', "line 2 opens a quote"),
+        ("a.csv", 'case,flair\np1,"a.nii\n' + "p2,a.nii\n" * 20_000, "line 2 opens a quote"),
+    ],
+    ids=range(6),
+)
+def test_a_broken_list_is_refused_with_the_cause(tmp_path, name, text, finding):
+    (touch(tmp_path, "a.nii") / name).write_text(text)
+    with pytest.raises(InputError, match=finding):
+        find_cases(tmp_path / name)
+
+
+def test_a_table_s_visits_tell_a_patient_s_rows_apart(tmp_path):
+    table = "patient,visit,flair\nanna,2020/01/05,a.nii\nanna,2021/01/05,b.nii\nben,1,c.nii\n"
+    (touch(tmp_path, "a.nii", "b.nii", "c.nii") / "a.csv").write_text(table)
+    assert [(c.id, c.patient, c.visit) for c in find_cases(tmp_path / "a.csv").cases] == [
+        ("anna_2020-01-05", "anna", "2020/01/05"),
+        ("anna_2021-01-05", "anna", "2021/01/05"),
+        ("ben", "ben", "1"),
+    ]
+
+
+def test_accented_names_in_an_ascii_locale(phantoms, tmp_path):
+    shutil.copytree(phantoms / "phantom_000", tmp_path / "Müller")
+    row = "Zoë,Müller/phantom_000_flair.nii.gz,Müller/phantom_000_seg.nii.gz"
+    (tmp_path / "a.csv").write_text(f"case,flair,label\n{row}\n", encoding="utf-8")
+    (tmp_path / "masks").mkdir()
+    shutil.copy(tmp_path / "Müller/phantom_000_seg.nii.gz", tmp_path / "masks/Zoë.nii.gz")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = ("evaluate", "masks", "a.csv", "-o", "out", "--labels", "brats2020")
+    python("-m", "glioseg", *command, cwd=tmp_path, env=ascii_only)
+    for name in ("scores.csv", "report.html", "cases/Zoë.html"):
+        assert "Zoë" in (tmp_path / "out" / name).read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ from glioseg.transforms.core.sequences import contrast_in, other_kind, sequence_
 NAMES = {
     "flair": "T2_FLAIR|t2f|t2_tirm_tra_dark-fluid|t2_tirm_tra|t2_tirm_tra_dark-fl|Ax T2 FLAIR"
     "|t2_spc_da-fl_sag_p2_iso|FL_to_SRI_brain|AxT2FLAIR|3D_FLAIR +C|flair_to_t1"
-    "|Brats18_CBICA_ASL_1_flair|sub-01_FLAIR|sub_01_flair|sub_a_flair",
+    "|Brats18_CBICA_ASL_1_flair|sub-01_FLAIR|sub_01_flair|sub_a_flair|p 1_visit1_FLAIR|PD-01_flair",
     "t1": "T1w|t1n|T1 pre contrast|t1_non_contrast|c_t1|AX T1 W/O CONTRAST|t1_se_tra ohne KM"
     "|T1 AX C-|AX T1 PREGAD|Ax T1 FLAIR|t1_tirm|t1_fl2d_tra|T1 sans gado|T1 nativ|Ax BRAVO"
     "|sT1W_3D_TFE|ce-none_T1w|p1_post_t1|T1_post_op|3DT1|t1mprage|PD01_t1",

@@ -41,7 +41,8 @@ class Case:
 
     @property
     def patient(self) -> str:
-        return patient_of(self.declared_patient or self.id)
+        """Return the patient's id, which all their visits share."""
+        return patient_of(self.declared_patient or self.id, bool(self.declared_patient))
 
     @property
     def visit(self) -> str:
@@ -50,6 +51,7 @@ class Case:
 
     @property
     def files(self) -> tuple[Path, ...]:
+        """Return its scans, and then its mask if it has one."""
         return (*self.images, self.label) if self.label else self.images
 
     def require_scheme(self) -> LabelScheme:
@@ -134,12 +136,18 @@ class CaseList:
     problems: list[Problem] = field(default_factory=list)
     passed_over: list[PassedOver] = field(default_factory=list)
 
+    @staticmethod
+    def joined(parts: Iterable["CaseList"]) -> "CaseList":
+        """Return several lists as one."""
+        whole = CaseList([])
+        for part in parts:
+            whole.cases.extend(part.cases)
+            whole.problems.extend(part.problems)
+            whole.passed_over.extend(part.passed_over)
+        return whole
+
     def __add__(self, other: "CaseList") -> "CaseList":
-        return CaseList(
-            self.cases + other.cases,
-            self.problems + other.problems,
-            self.passed_over + other.passed_over,
-        )
+        return self.joined([self, other])
 
     def items(self) -> list[dict[str, Any]]:
         """Return each case as the dictionary that `LoadImageSequencesd` takes."""

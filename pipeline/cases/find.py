@@ -1,23 +1,29 @@
 """From whatever the user points at to cases."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import Case, CaseList, Problem, refuse
-from glioseg.pipeline.cases.datalists import read_datalist, read_nnunet
-from glioseg.pipeline.cases.folders import group_files, walk
-from glioseg.pipeline.cases.names import scheme_of_layout
+from glioseg.pipeline.cases.accounting import accounted, own_outputs
+from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, refuse
+from glioseg.pipeline.cases.datalists import read_described, read_description
+from glioseg.pipeline.cases.datasets import with_datasets, with_distinct_ids
+from glioseg.pipeline.cases.folders import walk
+from glioseg.pipeline.cases.loose import group_files, group_masks, holds_scans
+from glioseg.pipeline.cases.patterns import match_pattern, split_pattern
+from glioseg.pipeline.cases.schemes import with_declared_scheme, with_schemes
+from glioseg.pipeline.cases.studies import is_dicom, with_studies
 from glioseg.pipeline.cases.tables import read_table
-from glioseg.pipeline.files import RECORDS, read_json
+from glioseg.pipeline.files import absolute_path
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.extras import require_extra
-from glioseg.transforms.core.labels import LabelScheme, parse_scheme, scheme_from_legend
-from glioseg.transforms.core.nifti import is_nifti, stem
+from glioseg.transforms.core.labels import LabelScheme, parse_scheme
+from glioseg.transforms.core.nifti import is_image
 from glioseg.transforms.core.sequences import parse_series
+
+_Path = str | PathLike[str]
 
 _DESCRIPTION = "dataset.json"
 _MAX_ID_BYTES = 200
@@ -29,140 +35,132 @@ class NoCasesError(InputError):
 
 
 def find_cases(
-    data: str | Path | Sequence[str | Path] | None,
+    data: _Path | Sequence[_Path] | None,
     labels: str | None = None,
     scans: bool = True,
     series: str | None = None,
+    pattern: str | None = None,
 ) -> CaseList:
-    """Find the cases in a folder, a datalist, a manifest or a CSV file.
+    """Find the cases in a folder, a datalist, a manifest or a CSV file, or in several.
 
     Args:
-        labels: the label scheme, in place of the one that the layout implies.
+        data: may end in a pattern, as `scans/{patient}/{visit}/{sequence}.nii.gz` does.
+        labels: the label scheme, in place of the one that the layout implies. Among several data
+            sets, it is that of the sets which have none.
         scans: whether a case needs a scan. Without, masks that lie alone are cases too.
         series: DICOM series by number, as in `flair=5,t1=none`, where the metadata is ambiguous.
+        pattern: the pattern of the files' paths under `data`.
+
+    Returns:
+        The cases, sorted by id; a problem for each that can't be used; and every other image
+        file, with the reason. If there is no case at all, an InputError says why.
     """
     if not data:  # MONAI's checks build a config's parts with no data, so this is not raised yet
         return CaseList([], [NO_DATA])
-    if not isinstance(data, str | Path):
-        found = CaseList([])
-        for each in data:
-            part = find_cases(each, labels, scans, series)
-            name = Path(each).stem if len(data) > 1 else ""
-            found += replace(
-                part, cases=[replace(c, dataset=c.dataset or name) for c in part.cases]
+    roots = [absolute_path(each) for each in ([data] if isinstance(data, str | PathLike) else data)]
+    scheme, chosen = parse_scheme(labels) if labels else None, parse_series(series or "")
+    parts = []
+    for root in dict.fromkeys(roots):
+        root, own_pattern = split_pattern(root)
+        found = _find(root, own_pattern or pattern, scans, chosen, scheme)
+        if not found.cases and not found.problems:
+            raise NoCasesError(
+                f"{root} holds no cases. Expected image files such as case1/flair.nii.gz or "
+                f"case1_t1ce.nrrd; DICOM; a dataset.json; or a CSV file.\n{found.summary()}".strip()
             )
-        return usable(found, scans)
-    root = Path(os.path.abspath(Path(data).expanduser()))
-    if not root.exists():
-        raise InputError(f"{root} does not exist.")
-    scheme = parse_scheme(labels) if labels else None
-    files = _files_under(root)
-    cases, problems = [], []
-    for found, description in _parts(root, files):
-        cases += [_with_scheme(case, scheme, description) for case in found.cases]
-        problems += found.problems
-    studies = _dicom_studies(root, files, cases, parse_series(series or ""))
-    found = usable(CaseList(cases, problems) + studies, scans)
+        name = _dataset_name(root, roots) if len(roots) > 1 else ""
+        parts.append(
+            replace(found, cases=[replace(c, dataset=c.dataset or name) for c in found.cases])
+        )
+    found = CaseList.joined(parts)
+    cases = with_distinct_ids(with_declared_scheme(found.cases, scheme))
+    found = usable(replace(found, cases=cases), scans)
     if not found.cases:
         refuse(found.problems)
-        raise NoCasesError(
-            f"{root} holds no cases. Expected NIfTI files that name their sequence, such as "
-            "case1/flair.nii.gz or case1_t1ce.nii.gz; DICOM; a dataset.json; or a CSV file."
-        )
     return found
 
 
-def find_masks(root: Path, labels: str | None = None) -> CaseList:
-    """Make a case of each mask under a folder that holds masks alone."""
-    scheme = parse_scheme(labels) if labels else None
-    paths = [path for path in ([root] if root.is_file() else walk(root)) if is_nifti(path.name)]
-    cases = [Case(stem(path), label=path) for path in paths]
-    return usable(CaseList([_with_scheme(case, scheme, {}) for case in cases]), scans=False)
+def _dataset_name(root: Path, roots: Sequence[Path]) -> str:
+    name = root.stem if root.is_file() else root.name
+    is_shared = sum(other.name == root.name for other in roots) > 1
+    return f"{root.parent.name}_{name}" if is_shared else name
 
 
-def _files_under(root: Path) -> list[Path]:
-    """List a folder's files, but not the masks that glioseg wrote there: they are no truth."""
-    if root.is_file():
-        return [root] if is_nifti(root.name) else []
-    files = list(walk(root))
-    outputs = {
-        folder for folder in {p.parent for p in files} - {root} if (folder / RECORDS).is_dir()
-    }
-    return [path for path in files if outputs.isdisjoint(path.parents[:2])]
+def _find(
+    root: Path,
+    pattern: str | None,
+    scans: bool,
+    series: Mapping[str, str],
+    given: LabelScheme | None,
+) -> CaseList:
+    if not root.exists():
+        raise InputError(f"{root} does not exist.")
+    if root.is_file() and not is_image(root.name):
+        return _listed(root, given)
+    paths, top = ([root], root.parent) if root.is_file() else (list(walk(root)), root)
+    masks, extras = own_outputs(paths)
+    images = [path for path in paths if is_image(path.name) and path not in extras]
+    dicom = [p for p in paths if not is_image(p.name) and p not in extras and is_dicom(p)]
+    masks_only = not (scans or dicom or holds_scans([p for p in images if p not in masks], top))
+    own = [
+        path
+        for path in paths
+        if is_image(path.name) and path in extras | (set() if masks_only else masks)
+    ]
+    found = CaseList([], [], [PassedOver(str(path), "glioseg wrote it.") for path in own])
+    images = sorted(set(images) - set(own))
+    for description, content, members in _descriptions(top, paths, images):
+        part = _described(content, description, members, root)
+        if pattern:
+            part = match_pattern(pattern, members, top, not scans)
+        elif not part:
+            part = group_masks(members, top) if masks_only else group_files(members, top, not scans)
+        found += with_schemes(part, content, given)
+    found = with_schemes(with_studies(found, [] if pattern else dicom, top, series), {}, given)
+    found = accounted(found, paths, set(dicom), top)
+    return replace(found, cases=with_datasets(found.cases, top))
 
 
-def _parts(root: Path, files: list[Path]) -> Iterator[tuple[CaseList, Mapping[str, Any]]]:
-    """Yield the cases under each dataset.json, with its content, and those under none."""
-    if root.suffix.lower() == ".json" and root.is_file():
-        content = _read_description(root)
-        folders = (root.parent / name for name in ("imagesTr", "imagesTs", "labelsTr", "labelsTs"))
-        paths = [path for folder in folders for path in walk(folder) if is_nifti(path.name)]
-        yield _described(content, root.parent, paths), content
-        return
-    if root.is_file() and not files:
-        yield read_table(root), {}
-        return
-    top = root.parent if root.is_file() else root
+def _listed(path: Path, given: LabelScheme | None) -> CaseList:
+    """Read a JSON or CSV file that lists the cases."""
+    if is_dicom(path):
+        raise InputError(f"{path} is one DICOM file. Give the folder of its study.")
+    if path.suffix.lower() != ".json":
+        return with_schemes(read_table(path), {}, given)
+    content = read_description(path)
+    folders = (path.parent / name for name in ("imagesTr", "imagesTs", "labelsTr", "labelsTs"))
+    paths = [each for folder in folders for each in walk(folder) if is_image(each.name)]
+    return with_schemes(read_described(content, path.parent, paths), content, given)
+
+
+def _descriptions(
+    top: Path, paths: Sequence[Path], images: Sequence[Path]
+) -> Iterator[tuple[Path, Mapping[str, Any], list[Path]]]:
+    """Yield each dataset.json with its content and the images under it; and those under none."""
     # One case's folder, or imagesTr alone, is still described by the dataset.json above it.
     near = [path for path in (top / _DESCRIPTION, top.parent / _DESCRIPTION) if path.is_file()]
-    descriptions = {p.parent: p for p in (*near, *files) if p.name.lower() == _DESCRIPTION}
-    described: dict[Path | None, list[Path]] = defaultdict(list)
-    for path in (path for path in files if is_nifti(path.name)):
-        described[next((p for p in path.parents if p in descriptions), None)].append(path)
-    for folder, paths in described.items():
-        content = _read_description(descriptions[folder]) if folder else {}
-        found = _described(content, folder or top, paths)
-        inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
-        yield CaseList(inside, found.problems) if inside else group_files(paths, top), content
+    descriptions = {p.parent: p for p in (*near, *paths) if p.name.lower() == _DESCRIPTION}
+    members: dict[Path | None, list[Path]] = defaultdict(list)
+    for path in images:
+        members[next((descriptions[p] for p in path.parents if p in descriptions), None)].append(
+            path
+        )
+    for path, own in members.items():
+        yield path or top / _DESCRIPTION, read_description(path) if path else {}, own
 
 
-def _dicom_studies(
-    root: Path, files: list[Path], cases: list[Case], series: Mapping[str, str]
-) -> CaseList:
-    # DICOM files in the folder of a case's NIfTI scans are what those were converted from.
-    converted = {path.parent for case in cases for path in case.files}
-    others = (
-        path for path in files if not is_nifti(path.name) and converted.isdisjoint(path.parents)
-    )
-    if not (dicom := [path for path in others if _is_dicom(path)]):
-        return CaseList([])
-    try:
-        require_extra("scanner", "it holds DICOM files")
-    except InputError as error:
-        return CaseList([], [Problem(dicom[0].parent.name, str(error))])
-    from glioseg.pipeline.dicom.series import find_studies
-
-    return find_studies(dicom, root, series)
-
-
-def _is_dicom(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM"
-
-
-def _read_description(path: Path) -> Mapping[str, Any]:
-    content = read_json(path)
-    return content if isinstance(content, Mapping) else {"training": content}
-
-
-def _described(content: Mapping[str, Any], base: Path, paths: list[Path]) -> CaseList:
-    numbered = any(path.name.lower().endswith(("_0000.nii.gz", "_0000.nii")) for path in paths)
-    is_nnunet = "channel_names" in content or ("modality" in content and "splits" not in content)
-    listed = read_datalist(content, base)
-    if is_nnunet and numbered and not any(case.images[0].exists() for case in listed.cases):
-        return read_nnunet(content, paths)
-    return listed
-
-
-def _with_scheme(case: Case, given: LabelScheme | None, description: Mapping[str, Any]) -> Case:
-    scheme = given or case.scheme
-    if scheme is None and isinstance(description.get("labels"), Mapping):
-        scheme = scheme_from_legend(description["labels"])
-    return replace(
-        case, scheme=scheme or scheme_of_layout(case.id) or scheme_of_layout(case.patient)
-    )
+def _described(
+    content: Mapping[str, Any], description: Path, paths: Sequence[Path], root: Path
+) -> CaseList | None:
+    """Return the cases under the root that a dataset.json lists, or None if it lists none."""
+    found = read_described(content, description.parent, paths)
+    inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
+    if not inside and not found.problems:
+        return None
+    used = {path.resolve() for case in inside for path in case.files}
+    reason = f"{description.name} does not list it in a usable case."
+    unlisted = [PassedOver(str(path), reason) for path in paths if path.resolve() not in used]
+    return CaseList(inside, found.problems, unlisted)
 
 
 def usable(found: CaseList, scans: bool = True) -> CaseList:
@@ -184,8 +182,10 @@ def usable(found: CaseList, scans: bool = True) -> CaseList:
         problems += [Problem(case.id, finding) for finding in findings]
     bad = {problem.case for problem in problems}
     cases = sorted((case for case in found.cases if case.id not in bad), key=lambda case: case.id)
-    return CaseList(cases, problems, found.passed_over)
+    failed = [path for case in found.cases if case.id in bad for path in case.files]
+    unused = [PassedOver(str(path), "Its case failed.") for path in failed if path.exists()]
+    return CaseList(cases, problems, found.passed_over + unused)
 
 
 def _too_long(case_id: str) -> bool:
-    return len(os.fsencode(case_id)) > _MAX_ID_BYTES
+    return len(case_id.encode(errors="replace")) > _MAX_ID_BYTES

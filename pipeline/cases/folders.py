@@ -1,29 +1,59 @@
-"""Grouping loose files into cases by their names: BraTS, BIDS and hand-made folders."""
+"""What a file's folders add to its name: whose it is, or what it holds."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
-from glioseg.pipeline.cases.case import Case, CaseList, Problem
-from glioseg.pipeline.cases.names import LABEL, Named, read_name
-from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.sequences import SEQUENCES, words
+from glioseg.pipeline.cases import vocabulary as vocab
+from glioseg.pipeline.cases.contents import ANATOMY, TUMOUR, content_of
+from glioseg.pipeline.cases.names import (
+    LABEL,
+    UNNAMED,
+    Name,
+    describes_mask,
+    read_name,
+    read_names,
+)
+from glioseg.pipeline.cases.visits import is_person, visit_span
+from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
+from glioseg.transforms.core.nifti import stem
+from glioseg.transforms.core.sequences import SEQUENCES, is_acquisition_word, words
 
-_GRADES = ("HGG", "LGG")
-_REMEDY = "List the files in a CSV file, or pass one case with --flair, --t1, --t1ce and --t2."
+MOST_SERIES = 12  # of unnamed scans in one case; more are taken for several patients'
+
+Parts = tuple[str, ...]
 
 
-@dataclass
-class _Group:
-    name: str
-    folder: Path
-    files: list[Named] = field(default_factory=list)
+@dataclass(frozen=True)
+class File:
+    """An image file, with what its whole path says.
+
+    Attributes:
+        name: its own or, where that says nothing, that of the folder which stands for it.
+        place: the folders under the root that may say whose it is.
+        home: all its folders under the root, down to any that stands for a sequence.
+        about: the words of its name and of the folders that only describe it.
+    """
+
+    path: Path
+    name: Name
+    place: Parts = ()
+    home: Parts = ()
+    about: Parts = ()
 
     @property
-    def has_scans(self) -> bool:
-        return any(file.role != LABEL for file in self.files)
+    def role(self) -> str:
+        return self.name.role
+
+    @property
+    def is_scan(self) -> bool:
+        return self.role in SEQUENCES
+
+    def with_role(self, role: str) -> "File":
+        return replace(self, name=replace(self.name, role=role, remark=""))
 
 
 def walk(root: Path) -> Iterator[Path]:
@@ -40,91 +70,105 @@ def walk(root: Path) -> Iterator[Path]:
         yield from (here / name for name in sorted(names) if not name.startswith("."))
 
 
-def group_files(paths: Iterable[Path], root: Path) -> CaseList:
-    by_folder: dict[Path, list[Named]] = defaultdict(list)
-    problems = []
-    for path in paths:
-        try:
-            named = read_name(path)
-        except InputError as error:
-            problems.append(Problem(path.parent.name, str(error)))
-            continue
-        # BIDS keeps processed copies of the scans under derivatives/, beside the masks.
-        if named and (named.role == LABEL or "derivatives" not in path.relative_to(root).parts):
-            by_folder[path.parent.parent if named.filed_by_role else path.parent].append(named)
-    groups = []
-    for folder, files in by_folder.items():
-        try:
-            groups += _groups_in(folder, files)
-        except InputError as error:
-            problems.append(Problem(folder.name, str(error)))
-    groups = _with_distant_masks(groups)
-    uses = Counter(group.name.casefold() for group in groups)
-    cases = []
-    for group in groups:
-        try:
-            cases.append(_case(group, root, shares_name=uses[group.name.casefold()] > 1))
-        except InputError as error:
-            problems.append(Problem(group.name, str(error)))
-    return CaseList(cases, problems)
+def read_paths(paths: Sequence[Path], root: Path) -> list[File]:
+    """Read the paths of all image files under a root, each in the light of the others."""
+    tree = _Tree(paths, root)
+    return [tree.file(path) for path in paths]
 
 
-def _groups_in(folder: Path, files: list[Named]) -> list[_Group]:
-    groups: dict[str, _Group] = {}
-    for file in files:
-        name = file.owner or folder.name
-        groups.setdefault(name.casefold(), _Group(name, folder)).files.append(file)
-    scanned = [group for group in groups.values() if group.has_scans]
-    if len(groups) == 1 or len({file.role for file in files}) < len(files):
-        return list(groups.values())
-    # No role comes twice, yet the names differ: one case, if its scans bear the folder's name.
-    own = f" {' '.join(words(folder.name))} "
-    if scanned and all(own in f" {' '.join(words(group.name))} " for group in scanned):
-        strangers = [f for f in files if f.exact and f.owner.casefold() != folder.name.casefold()]
-        if not strangers:
-            return [_Group(folder.name, folder, files)]
-    if len(scanned) == 1 and all(not file.owner for file in files if file not in scanned[0].files):
-        return [_Group(scanned[0].name, folder, files)]
-    if len(scanned) > 1 and not all(file.exact for file in files):
-        names = ", ".join(file.path.name for file in files)
-        raise InputError(f"can't tell whether {names} are one case or several. {_REMEDY}")
-    return list(groups.values())
+class _Tree:
+    """The names of the files under each folder, which tell what that folder stands for."""
+
+    def __init__(self, paths: Sequence[Path], root: Path) -> None:
+        self.folders = {path: path.parent.parts[len(root.parts) :] for path in paths}
+        stems = defaultdict(list)
+        for path, folder in self.folders.items():
+            stems[folder].append(stem(path))
+        self.names = {folder: read_names(texts) for folder, texts in stems.items()}
+        self.roles: dict[Parts, Counter[str]] = defaultdict(Counter)
+        for folder, names in self.names.items():
+            for depth in range(len(folder) + 1):
+                self.roles[folder[:depth]].update(name.role for name in names.values())
+        self._series = cache(self._read_series)
+
+    @cached_property
+    def children(self) -> dict[Parts, list[Parts]]:
+        children = defaultdict(list)
+        for folder in filter(None, self.roles):
+            children[folder[:-1]].append(folder)
+        return children
+
+    def file(self, path: Path) -> File:
+        folder = self.folders[path]
+        name, home = self.names[folder][stem(path)], folder
+        if path.name.lower().endswith(".seg.nrrd") and name.role != LABEL:
+            name = replace(read_name(f"{name.text}_seg"), role=LABEL)
+        place: list[str] = []
+        about = words(name.text)
+        for depth in range(len(folder), 0, -1):
+            part = folder[depth - 1]
+            if series := self._series(folder[:depth]) or self._wrapper(folder[:depth]):
+                name = _named_by_folder(name, series, is_alone=not place)
+                home = home if place else folder[: depth - 1]
+            elif not self._only_describes(folder[:depth]):
+                place.insert(0, part)
+                continue
+            about += words(part)
+        file = File(path, name, tuple(place), home, tuple(about))
+        return file.with_role(LABEL) if self._is_mask_named_as_scan(file) else file
+
+    def _sequences(self, folder: Parts) -> set[str]:
+        return set(self.roles[folder]) & set(SEQUENCES)
+
+    def _read_series(self, folder: Parts) -> Name | None:
+        """Return a folder's name if it says what its files hold, and their names agree."""
+        name = read_name(stem(Path(folder[-1])))
+        agreeing = {"t1", "t1ce"} if name.role in ("t1", "t1ce") else {name.role}
+        held = self._sequences(folder)
+        return name if name.role != UNNAMED and held <= agreeing and len(held) < 2 else None
+
+    def _wrapper(self, folder: Parts) -> Name | None:
+        """Return the name of a folder that holds one unnamed series among its case's others."""
+        siblings = self.children[folder[:-1]]
+        if self.roles[folder] != {UNNAMED: 1} or is_person(folder[-1]):
+            return None
+        named = {series.role for each in siblings if (series := self._series(each))}
+        numbered = folder[-1].isdecimal() or is_word(vocab.SERIES, folder[-1].lower())
+        among_numbers = numbered and len(siblings) <= MOST_SERIES
+        return read_name(folder[-1]) if len(named & set(SEQUENCES)) > 1 or among_numbers else None
+
+    def _only_describes(self, folder: Parts) -> bool:
+        """Tell whether a folder is such as `nifti`, or one of a tool's inside a case's own."""
+        name, parts = folder[-1], words(folder[-1])
+        if folder[-2:-1] == ("derivatives",) and not is_person(name):  # a pipeline, in BIDS
+            return True
+        if vocab.are_initials(name):
+            return False
+        known = [is_word(vocab.DESCRIBING, word) or is_acquisition_word(word) for word in parts]
+        if all(known) or (has_word(vocab.MASK, parts) and all(map(describes_mask, parts))):
+            return True
+        beside_scans = any(n.role in SEQUENCES for n in self.names.get(folder[:-1], {}).values())
+        is_made = has_word(f"{vocab.MASK}|{vocab.PROCESSED}|{vocab.STRIPPED}", parts)
+        return beside_scans and is_made and not has_digit(name) and not visit_span(name)
+
+    def _is_mask_named_as_scan(self, file: File) -> bool:
+        """Look into `masks/p1_flair` and `p1_flair_roi`, which their names leave in doubt."""
+        if not file.is_scan:
+            return False
+        folder = self.folders[file.path]
+        among_masks = has_word(vocab.MASK, words("".join(folder[-1:]))) and any(
+            self.roles[()][role] > self.roles[folder][role] for role in SEQUENCES
+        )
+        own = set(words(file.name.text)) - set(words(file.name.owner))
+        doubtful = among_masks or has_word(vocab.TUMOUR, own)
+        return doubtful and content_of(file.path) in (TUMOUR, ANATOMY)
 
 
-def _with_distant_masks(groups: list[_Group]) -> list[_Group]:
-    """Give a mask that lies alone, as under labels/, to the one case of its name."""
-    scanned: dict[str, list[_Group]] = defaultdict(list)
-    for group in groups:
-        if group.has_scans:
-            scanned[group.name.casefold()].append(group)
-    kept = []
-    for group in groups:
-        owners = scanned[group.name.casefold()]
-        if not group.has_scans and len(owners) == 1:
-            owners[0].files += group.files
-        else:
-            kept.append(group)
-    return kept
-
-
-def _case(group: _Group, root: Path, shares_name: bool) -> Case:
-    paths: dict[str, Path] = {}
-    for file in group.files:
-        if file.role in paths:
-            raise InputError(
-                f"both {paths[file.role]} and {file.path} are its {file.role}. {_REMEDY}"
-            )
-        paths[file.role] = file.path
-    sequences = tuple(name for name in SEQUENCES if name in paths)
-    grade = next((part.upper() for part in group.folder.parts if part.upper() in _GRADES), None)
-    case_id, patient = group.name, None
-    if shares_name:
-        parents = list(group.folder.relative_to(root).parts)
-        named_by_folder = parents[-1:] == [group.name]
-        parents = parents[:-1] if named_by_folder else parents
-        case_id = "_".join([*parents, group.name])
-        # patient1/visit1 and patient2/visit1: the folder above is the patient.
-        is_visit = not any(file.owner for file in group.files) and parents and not grade
-        patient = "_".join(parents) if is_visit else group.name
-    images = tuple(paths[name] for name in sequences)
-    return Case(case_id, images, sequences, paths.get(LABEL), declared_patient=patient, grade=grade)
+def _named_by_folder(name: Name, folder: Name, is_alone: bool) -> Name:
+    """Let a series' folder give what a name lacks. `is_alone`: no folder between says whose."""
+    if is_alone and (folder.exact or not name.owner) and folder.role in (name.role, UNNAMED):
+        return replace(folder, role=name.role, remark=name.remark)
+    if name.role == UNNAMED or (name.role, folder.role) == ("t1", "t1ce"):
+        own = folder if is_alone and (folder.exact or not name.owner) else name
+        return replace(own, role=folder.role, remark=folder.remark)
+    return name

@@ -1,86 +1,244 @@
-"""What a file's name says: its role, and which case it belongs to."""
+"""What a file's name says: what it holds, whose it is, and what was done to it."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
-from glioseg.transforms.core.labels import SCHEMES, LabelScheme
-from glioseg.transforms.core.nifti import stem
-from glioseg.transforms.core.sequences import is_sequence_word, sequence_in, words
-
-LABEL = "label"
-_LABEL_WORDS = r"d?seg|segm|segs|segmentations?|gt|truth|groundtruth|labels?|labelstr|masks?"
-_DESCRIPTIONS = r"ground|ax|axial|tra|sag|sagittal|cor|coronal|[23]d|image|images|img|scan|mri?"
-_NOT_TUMOUR = r"brain|bet|head|skull|brainmask"
-_BRATS = re.compile(
-    r"(brats(?:1[789]|20|2021)_.+|brats-[a-z]+-\d{5}-\d{3})[_-](flair|t1ce|t1[nc]?|t2[wf]?|seg)",
-    re.IGNORECASE,
+from glioseg.pipeline.cases import vocabulary as vocab
+from glioseg.pipeline.cases.published import read_published
+from glioseg.pipeline.cases.visits import is_visit, visit_span
+from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
+from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.sequences import (
+    SEQUENCES,
+    is_acquisition_word,
+    is_sequence_word,
+    other_kind,
+    sequence_in,
+    sequence_of_word,
+    words,
 )
-_BIDS = re.compile(r"(sub-[^_]+(?:_ses-[^_]+)?)_(.+)", re.IGNORECASE)
+
+# A file's role is one of these, or its sequence.
+LABEL, PREDICTION, OTHER, UNNAMED = "label", "prediction", "other", "unnamed"
+
+_Tokens = Sequence[re.Match[str]]
 
 
 @dataclass(frozen=True)
-class Named:
-    """A file with its role, a sequence or LABEL. `owner` is empty if only its folder names it."""
+class Name:
+    """A name, taken apart around the words that describe the file.
 
-    path: Path
+    Attributes:
+        lead, tail: what is left in front of those words and behind them. Both are empty if only
+            its folder says whose the file is.
+        literal: the name less only the words for its role. Cases' ids keep such words as `bias`
+            where all their files have them.
+        remark: a sentence on why the role is OTHER or UNNAMED, if the name gives a reason.
+        exact: the name follows a published layout, so the owner is certain.
+    """
+
+    text: str
     role: str
-    owner: str
-    exact: bool = False  # the name follows a published layout, so the owner is certain
-    filed_by_role: bool = False  # as in flair/patient1.nii.gz
+    lead: str = ""
+    tail: str = ""
+    literal: str = ""
+    remark: str = ""
+    exact: bool = False
+
+    @property
+    def owner(self) -> str:
+        """Return the part of the name that tells this case's files from another's."""
+        return "_".join(filter(None, (self.lead, self.tail)))
 
 
-def role_in(name: str) -> str | None:
-    if not any(re.fullmatch(_LABEL_WORDS, word) for word in words(name)):
-        return sequence_in(name)
-    of_brain = re.search(
-        rf"\b({_NOT_TUMOUR}) ?masks?\b|\bmask ({_NOT_TUMOUR})\b", " ".join(words(name))
-    )
-    return None if of_brain else LABEL
+def role_in(text: str) -> tuple[str, str]:
+    """Return the role that a name, or a column's title, speaks of; and a remark for `Name`."""
+    parts = words(text)
+    is_mask = has_word(vocab.MASK, parts)
+    of_brain = r"\b(brain|bet|hdbet|head|skull) ?masks?\b|\bmask (brain|bet|head|skull)\b"
+    if has_word(vocab.ANATOMY, parts[-3:]) or re.search(of_brain, " ".join(parts)):
+        return OTHER, "By its name, it is a mask of the brain or of its tissues, not of a tumour."
+    if has_word(vocab.PREDICTION, parts):
+        return PREDICTION, "By its name, it is a prediction, which is no truth."
+    if parts and is_word(vocab.TEMPLATE, parts[0]) and not has_digit("".join(parts[1:2])[:1]):
+        return OTHER, "By its name, it is a template, not a patient's scan."
+    if is_mask:
+        return LABEL, ""
+    if kind := other_kind(text):
+        return OTHER, f"By its name, it is {kind}."
+    try:
+        return sequence_in(text) or UNNAMED, ""
+    except InputError as error:
+        return UNNAMED, str(error)
 
 
-def read_name(path: Path) -> Named | None:
-    """Return what a NIfTI file's name says, or None for a file that is no part of a case."""
-    name = stem(path)
-    if published := _BRATS.fullmatch(name) or _BIDS.fullmatch(name):
-        role = role_in(published[2])
-        return Named(path, role, published[1], exact=True) if role else None
-    if role := role_in(name):
-        return Named(path, role, _owner_in(name))
-    folder = path.parent.name
-    if not _owner_in(folder) and (role := role_in(folder)):
-        return Named(path, role, name, filed_by_role=True)
-    return None
+def read_names(texts: Iterable[str]) -> dict[str, Name]:
+    """Read the names in one folder, without their endings, each in the light of the others.
+
+    What several sequences' names begin or end with is part of no sequence's name: beside
+    `p1_t1_flair` and `p1_t1_t2`, the first `t1` is a time point.
+    """
+    fronts = {text: _front(text) for text in texts}
+    company: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
+    for front, sequence in fronts.values():
+        company[front] |= {sequence} - {None}
+    names = []
+    for text, (front, _) in fronts.items():
+        needed = 2 if front[-1:] in (("t1",), ("t2",)) else 3
+        name = read_name(text, len(front) * (len(company[front]) >= needed))
+        is_lone = company[front] == {"t1"} and company.get(front[:-1])
+        names.append(_with_contrast(name, front[-1]) if front and is_lone else name)
+    tails = {name.tail for name in names if name.role in ("flair", "t2")} - {""}
+    led = {name.role for name in names if name.lead and not has_digit(name.lead)} - {UNNAMED}
+    for n, name in enumerate(names):
+        if name.tail in tails and name.role == "t1ce":  # t1_p1_post beside flair_p1_post
+            names[n] = replace(name, role=role_in(name.text.removesuffix(name.tail))[0])
+        elif name.role in led and not name.owner and name.text.startswith(name.literal):
+            names[n] = replace(name, lead=name.literal)  # BC_flair beside JS_flair
+    return {name.text: name for name in names}
 
 
-def _owner_in(name: str) -> str:
-    """Strip the run of words that describe the scan, around the last word that gives its role."""
-    tokens = list(re.finditer(r"[^\W_]+", name))
-    lowered = [token[0].lower() for token in tokens]
-    anchors = [index for index, word in enumerate(lowered) if role_in(word)]
-    if not anchors:
+def _with_contrast(name: Name, word: str) -> Name:
+    """Read `p1_post_t1`, beside `p1_flair`, as T1 after contrast and not as another visit."""
+    if word not in ("pre", "post", "c") or not name.lead.lower().endswith(word):
         return name
+    lead = name.lead[: -len(word)].rstrip(" _-.")
+    return replace(name, role="t1" if word == "pre" else "t1ce", lead=lead, literal=lead)
 
-    def describes(word: str) -> bool:
-        return is_sequence_word(word) or bool(re.fullmatch(f"{_LABEL_WORDS}|{_DESCRIPTIONS}", word))
 
-    first = last = anchors[-1]
-    # In front, these tell patients or visits apart: patient_c_flair, p1_post_flair.
-    while first and describes(word := lowered[first - 1]):
-        if first > 1 and word in ("c", "pre", "post", "no"):
+def _front(text: str) -> tuple[tuple[str, ...], str | None]:
+    """Return the words before a name's last sequence, and that sequence; nothing for a mask."""
+    parts = words(text)
+    found = [n for n, word in enumerate(parts) if _sequence_of(word)]
+    if not found or has_word(vocab.MASK, parts):
+        return ("",), None
+    return tuple(parts[: found[-1]]), _sequence_of(parts[found[-1]])
+
+
+_sequence_of = cache(sequence_of_word)
+
+
+def read_name(text: str, shared: int = 0) -> Name:
+    """Read a file's name without its ending, or a folder's.
+
+    Args:
+        shared: how many of its first words are known to be the owner's.
+
+    Example:
+        >>> name = read_name("p1_T1_post_bias")
+        >>> name.role, name.owner
+        ('t1ce', 'p1')
+    """
+    owner, description = read_published(text) or ("", "")
+    if description and not _begins_with_visit(description):
+        role, remark = role_in(description)
+        return Name(text, role, owner, literal=owner, remark=remark, exact=True)
+    tokens = list(re.finditer(r"[^\W_]+", text))
+    role, remark = role_in(text[tokens[shared].start() :] if shared else text)
+    if role == UNNAMED and vocab.are_initials(text):
+        return Name(text, role, text, literal=text)
+    parts = [token[0].lower() for token in tokens]
+    anchor = _anchor(parts, role)
+    literal = "_".join(filter(None, _around(tokens, anchor, _names_role, shared)))
+    if anchor == len(parts):
+        literal = text
+        tokens = tokens[:-1] if re.search(r"._000\d$", text) else tokens  # nnU-Net's channels
+        anchor = len(tokens)
+    describes = describes_scan if role in SEQUENCES else describes_mask
+    describes = _describes_other if role == OTHER else describes
+    lead, _ = _around(tokens, anchor, describes, shared)
+    if role in (LABEL, PREDICTION):  # as in mask_p1_flair
+        lead = re.sub(rf"(?i)^(({vocab.MASK}|{vocab.PREDICTION})[\W_]+)+", "", lead)
+    return Name(text, role, lead, _tail(tokens[anchor + 1 :], describes), literal, remark)
+
+
+def _begins_with_visit(description: str) -> bool:
+    """Tell `sub-1_baseline_flair`, which only looks like BIDS, from the real thing."""
+    first = description.partition("_")[0]
+    return 0 in visit_span(description) or (is_visit(first) and not _sequence_of(first.lower()))
+
+
+def _anchor(parts: Sequence[str], role: str) -> int:
+    """Return the place of the word that gives the role, or the number of words if none does."""
+    sure = [n for n, word in enumerate(parts) if _sequence_of(word) or is_word(vocab.MASK, word)]
+    if sure:
+        return sure[-1]
+    hints = (n for n, word in enumerate(parts) if role != UNNAMED and role_in(word)[0] == role)
+    return next(hints, len(parts))
+
+
+def _around(
+    tokens: _Tokens, anchor: int, describes: Callable[[str], bool], shared: int
+) -> tuple[str, str]:
+    """Return the text on each side of the run of describing words around the anchor."""
+    parts, first, last = [token[0].lower() for token in tokens], anchor, anchor + 1
+    while first and describes(word := parts[first - 1]):
+        # In front, these tell patients or visits apart: patient_c_flair, p1_post_flair.
+        qualifies = (
+            first < anchor and is_sequence_word(parts[first]) and not _sequence_of(parts[first])
+        )
+        is_owner = not qualifies and (word == "c" or (first > 1 and word in ("pre", "post", "no")))
+        if is_owner or (first <= shared and is_sequence_word(word)):
             break
         first -= 1
-    while last + 1 < len(tokens) and describes(lowered[last + 1]):
+    while last < len(parts) and describes(parts[last]):
         last += 1
-    parts = (name[: tokens[first].start()], name[tokens[last].end() :])
-    return "_".join(filter(None, (part.strip(" _-.") for part in parts)))
+    return _spanned(tokens[:first], from_start=True), _spanned(tokens[last:], to_end=True)
 
 
-def scheme_of_layout(case_id: str) -> LabelScheme | None:
-    """Return the label scheme of the BraTS edition that the id comes from, if any."""
-    if re.match(r"brats(1[789]|20|2021)_", case_id, re.IGNORECASE):
-        return SCHEMES["brats2020"]
-    if visit := re.fullmatch(r"brats-(?!ped)[a-z]+-\d{5}-(\d{3})", case_id, re.IGNORECASE):
-        # Visits after treatment are numbered from 100.
-        return SCHEMES["brats2024" if int(visit[1]) >= 100 else "brats2023"]
-    return None
+def _spanned(tokens: _Tokens, from_start: bool = False, to_end: bool = False) -> str:
+    if not tokens:
+        return ""
+    text = tokens[0].string
+    start, end = 0 if from_start else tokens[0].start(), None if to_end else tokens[-1].end()
+    opened = text[start:] if end is None else text[start : end + (text[end : end + 1] == ")")]
+    return opened.strip(" _-.")
+
+
+def _tail(tokens: _Tokens, describes: Callable[[str], bool]) -> str:
+    """Return the words behind the role that don't describe the file; a visit's always stay."""
+    visit = visit_span(tokens[0].string, tokens[0].start()) if tokens else range(0)
+    runs: list[list[re.Match[str]]] = [[]]
+    previous = ""
+    for token in tokens:
+        word = token[0].lower()
+        is_target = is_word(vocab.CONNECTORS, previous)  # the space that it was aligned to
+        # Once the owner has begun, as in flair_p1_post, words of contrast are part of it.
+        goes_on = runs[-1] and is_sequence_word(word)
+        if token.start() in visit or goes_on or not (describes(word) or is_target):
+            runs[-1].append(token)
+        else:
+            runs.append([])
+        previous = word
+    return "_".join(_spanned(run) for run in runs if run)
+
+
+@cache
+def _names_role(word: str) -> bool:
+    return is_sequence_word(word) or is_word(f"{vocab.MASK}|{vocab.PLAIN}", word)
+
+
+@cache
+def describes_scan(word: str) -> bool:
+    """Tell whether a lower-case word in a scan's name describes it, and so names no one."""
+    known = is_word(f"{vocab.DESCRIBING}|{vocab.SERIES}|{vocab.TUMOUR}", word)
+    return known or is_sequence_word(word) or is_acquisition_word(word)
+
+
+@cache
+def describes_mask(word: str) -> bool:
+    """Tell the same of a word in any other file's name."""
+    return describes_scan(word) or is_word(vocab.OF_A_MASK, word)
+
+
+def _describes_other(word: str) -> bool:
+    return describes_mask(word) or bool(other_kind(word))
+
+
+def without_mask_words(text: str) -> str:
+    """Return a mask's name without such words as `_seg`, `_pred` and `_corrected` at its ends."""
+    word = rf"(?:{vocab.MASK}|{vocab.PREDICTION}|{vocab.CORRECTED}|output|out|tumou?r|nii|gz)"
+    return re.sub(rf"(?i)^({word}([_. -]|$))+|([_. -]{word})+$", "", text)

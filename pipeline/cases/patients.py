@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from glioseg.pipeline.cases.published import published_visit
 from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import read_json
 
@@ -25,12 +26,17 @@ def _ids_by_alias() -> dict[str, str]:
     }
 
 
-def patient_of(name: str) -> str:
-    """Return a BraTS 2020 patient's id in that edition, or else the name without its visit."""
-    name, _ = split_visit(unicodedata.normalize("NFC", name))  # macOS spells accents otherwise
+def patient_of(name: str, declared: bool = False) -> str:
+    """Return a BraTS 2020 patient's id in that edition, or else the name without its visit.
+
+    A name that was `declared` to be the patient's loses only the visit of a published id.
+    """
+    name = unicodedata.normalize("NFC", name)  # macOS spells accents in file names otherwise
+    name, _ = (published_visit(name) or (name, "")) if declared else split_visit(name)
     return _ids_by_alias().get(name.lower(), name)
 
 
+@lru_cache(2**16)
 def patient_key(name: str) -> str:
     """Return what two ids of patients or cases share if they are known to be one patient's."""
     return patient_of(name).casefold()

@@ -4,32 +4,36 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
-
 from glioseg.pipeline.cases.case import Case, CaseList, refuse
-from glioseg.pipeline.cases.datalists import case_from_entry
+from glioseg.pipeline.cases.entries import case_from_entry
 from glioseg.pipeline.cases.find import usable
-from glioseg.pipeline.cases.names import scheme_of_layout
+from glioseg.pipeline.cases.published import scheme_of_layout
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import parse_scheme
-from glioseg.transforms.core.nifti import Source
+from glioseg.transforms.core.nifti import Source, is_path, read_header
+from glioseg.transforms.core.sequences import TITLES
 
 
 def single_case(labels: str | None = None, name: str | None = None, **scans: Source) -> Case:
     """Return the case of these files, by sequence. Their names give its id, unless `name` does."""
-    case = case_from_entry({"id": name} | {key: str(path) for key, path in scans.items()}, Path())
+    case = case_from_entry({"id": name} | {key: Path(path) for key, path in scans.items()}, Path())
     case = replace(case, scheme=parse_scheme(labels) if labels else scheme_of_layout(case.id))
     refuse(usable(CaseList([case])).problems)
     return case
 
 
 def single_item(**scans: Source | None) -> dict[str, Any]:
-    """Return the item for scans by sequence, of which some may be images in memory."""
+    """Return the item for scans by sequence: paths, or any image that `read_volume` takes."""
     given = {name: scan for name, scan in scans.items() if scan is not None}
     if not given:
         raise InputError("Give at least one of flair, t1, t1ce and t2.")
     if len({id(scan) for scan in given.values()}) < len(given):
         raise InputError("One scan is given as two sequences. Leave out the one that you lack.")
-    if any(isinstance(scan, nib.Nifti1Image) for scan in given.values()):
-        return given
-    return single_case(None, None, **given).item()
+    if all(map(is_path, given.values())):
+        return single_case(None, None, **given).item()
+    for name, scan in given.items():
+        try:
+            read_header(scan)
+        except InputError as error:
+            raise InputError(f"{TITLES[name]}: {error}") from None
+    return given

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
 from glioseg.pipeline.cases.case import ANY_SPLIT, Case
-from glioseg.pipeline.cases.patients import brats_2020, known_grade
+from glioseg.pipeline.cases.patients import brats_2020, known_grade, patient_key
 from glioseg.transforms.core.errors import InputError
 
 SIDES = ("training", "validation", "test")
@@ -28,15 +28,15 @@ def split_cases(
     sides = dict(_fixed_sides(split))
     for case in cases:
         if declared := case.sides.get(split, case.sides.get(ANY_SPLIT)):
-            sides[case.patient.casefold()] = declared
-    sides |= {patient.casefold(): "training" for patient in trained_on}
+            sides[patient_key(case.patient)] = declared
+    sides |= {patient_key(patient): "training" for patient in trained_on}
     grades = _grades(cases)
     open_grades = {patient: grade for patient, grade in grades.items() if patient not in sides}
     sides |= _drawn_sides(open_grades, HELD_OUT_SHARES[split], seed)
     present = [sides[patient] for patient in grades]
     if open_grades and "validation" not in present and present.count("training") > 1:
         sides[min(open_grades, key=lambda name: _lot(name, seed))] = "validation"
-    return {side: [c for c in cases if sides[c.patient.casefold()] == side] for side in SIDES}
+    return {side: [c for c in cases if sides[patient_key(c.patient)] == side] for side in SIDES}
 
 
 def fold_cases(cases: Sequence[Case], folds: int, seed: int = 0) -> list[dict[str, list[Case]]]:
@@ -50,15 +50,15 @@ def fold_cases(cases: Sequence[Case], folds: int, seed: int = 0) -> list[dict[st
     held_out = [set(order[fold::folds]) for fold in range(folds)]
     return [
         {
-            "training": [case for case in cases if case.patient.casefold() not in patients],
-            "validation": [case for case in cases if case.patient.casefold() in patients],
+            "training": [case for case in cases if patient_key(case.patient) not in patients],
+            "validation": [case for case in cases if patient_key(case.patient) in patients],
         }
         for patients in held_out
     ]
 
 
 def _grades(cases: Sequence[Case]) -> dict[str, str]:
-    return {c.patient.casefold(): c.grade or known_grade(c.patient) or "" for c in cases}
+    return {patient_key(c.patient): c.grade or known_grade(c.patient) or "" for c in cases}
 
 
 @cache
@@ -67,7 +67,7 @@ def _fixed_sides(split: str) -> dict[str, str]:
     keys = manifest["splits"][split]
     others = manifest["other_patients"].get(split, {})
     return {
-        patient.casefold(): side
+        patient_key(patient): side
         for side, key in keys.items()
         for patient in (*(entry["id"] for entry in manifest[key]), *others.get(side, ()))
     }

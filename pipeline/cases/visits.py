@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import date
 
+from glioseg.pipeline.cases.published import PUBLISHED_PATIENTS, published_visit
 from glioseg.transforms.core.errors import InputError
 
 _MONTHS = {name.lower(): n for n, name in enumerate(calendar.month_abbr) if name}
@@ -12,7 +13,7 @@ _MONTH = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
-_GAP = r"[-_. ]"
+_GAP = r"[-_./ ]"
 _YEAR = r"(?:19|20|21)\d\d"
 _YEAR_FIRST = rf"(?<!\d)({_YEAR}){_GAP}?(0[1-9]|1[0-2]){_GAP}?(0[1-9]|[12]\d|3[01])"
 _YEAR_LAST = rf"(?<!\d)([0-3]?\d)[-_./]([0-3]?\d)[-_./]({_YEAR})(?!\d)"
@@ -31,42 +32,63 @@ _STAGES = (
 )
 _FOLLOW_UP = 5
 _UNIT = r"days?|weeks?|wk|months?|mo|years?|yr"
-_COUNTED = rf"visit|ses(?:sion)?|time{_GAP}?(?:point)?|tp|exam|{_UNIT}"
-# These are a visit wherever they stand. `v1`, `m3`, `second` or `2` might be anything else.
+_COUNTED = rf"visit|ses(?:sion)?|time{_GAP}?(?:point)?|tp|{_UNIT}"
+# These are a visit wherever they stand.
 _VISIT = (
-    rf"(?:{_COUNTED}){_GAP}?\d+(?:-\d)?|\d+{_GAP}?(?:{_UNIT})|base{_GAP}?line|recurrence"
-    rf"|(?:follow{_GAP}?up|fu)(?:{_GAP}?\d+)?|(?:pre|intra|post){_GAP}?(?:op|rt|treatment)"
-    rf"|{_YEAR_FIRST}|{_YEAR_LAST}|{_SPELLED_DATE}"
+    rf"(?:{_COUNTED}){_GAP}?\d+|\d+{_GAP}?(?:{_UNIT})|base{_GAP}?line|recurrence"
+    rf"|(?:follow{_GAP}?up|fu)(?:{_GAP}?\d+)?"
+    rf"|(?:pre|intra|mid|post){_GAP}?(?:op(?:erative)?|rt|treatment|surgery)"
+    rf"|{_YEAR_FIRST}(?=\d{{6}}|\D|$)|{_YEAR_LAST}|{_SPELLED_DATE}"
 )
-_PUBLISHED = (
-    r"(BraTS-[A-Z]+-\d{5})-(\d{3})",
-    r"(BraTS-MEN-RT-\d{4})-(\d)",
-    r"(sub-[^_]+)_(ses-.+)",
-    r"(UPENN-GBM-\d{5})_(\d\d)",
-    r"(UCSF-PDGM-\d+)_(FU\d+d)",
-    r"(RHUH-\d{4})_(\d)",
-)
+_STAGE = r"pre|post|before|after|initial|first|second|third|bl|v\d"
+_SHORT = r"[vtmw]\d{1,3}"  # a visit's number, unless it is a patient's
+_PERSON = rf"(?:p|pt|pat|pa[tz]ient|case|sub|subj|subject){_GAP}?\d+"
 
 
 def split_visit(name: str) -> tuple[str, str]:
-    """Return the patient's part of a case's id and the visit's, which is empty if it has none."""
-    for pattern in (*_PUBLISHED, rf"(.*?[^\W_]){_GAP}+((?:{_VISIT})(?:{_GAP}.*)?)"):
-        # In `MRI_2021-03-04` and `case_visit_1`, nothing before the visit names a patient.
-        if (found := re.fullmatch(pattern, name, re.IGNORECASE)) and not is_generic(found[1]):
-            return found[1], found[2]
+    """Return the patient's part of a case's id and the visit's, which is empty if it has none.
+
+    Example:
+        >>> split_visit("p1_week-013"), split_visit("MRI_2021-03-04")
+        (('p1', 'week-013'), ('MRI_2021-03-04', ''))
+    """
+    if published := published_visit(name):
+        return published
+    patterns = (
+        rf"(?P<patient>.*?[^\W_]){_GAP}+(?P<visit>(?:{_VISIT})(?:\d{{6}})?(?:{_GAP}.*)?|{_STAGE})",
+        rf"(?P<patient>.*\d){_GAP}(?P<visit>{_SHORT}|(?:scan|mri?|exam|study){_GAP}?\d\d?)",
+        rf"(?P<patient>{_PERSON}){_GAP}(?P<visit>\d\d?)",
+        rf"(?P<visit>{_VISIT}|{_STAGE}){_GAP}(?P<patient>{_PERSON})",
+    )
+    for pattern in patterns:
+        found = re.fullmatch(pattern, name, re.IGNORECASE)
+        if found and not _is_generic(found["patient"]):
+            return found["patient"], found["visit"]
     return name, ""
 
 
-def is_generic(name: str) -> bool:
-    """Tell whether a name, such as `MRI` or `patient`, could be anyone's."""
+def _is_generic(name: str) -> bool:
     generic = r"(mri?|brain|head|scans?|images?|img|case|patient|pat|subject|study|exam|[\W_])*"
     return bool(re.fullmatch(generic, name, re.IGNORECASE))
 
 
 def is_visit(name: str) -> bool:
-    """Tell whether a folder's name is that of a visit, such as `week-013` or `2021-03-04`."""
-    pattern = rf"(?:(?:mri?|scan|study){_GAP}?)?(?:ses-.+|(?:{_VISIT})(?:{_GAP}.*|\d{{6}})?)"
+    """Tell whether a whole name is a visit's, as `week-013`, `post` and `2021-03-04` are."""
+    kind = rf"(?:(?:mri?|scan|study|exam){_GAP}?)?"
+    pattern = rf"{kind}(?:{_VISIT})[-_. \d]*|ses-.+|{_STAGE}|t\d"
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+
+
+def is_person(name: str) -> bool:
+    """Tell whether a name is by its form a patient's, as `p1`, `sub-07` and `TCGA-02-0006` are."""
+    pattern = rf"{_PERSON}(?:[\W_].*)?|sub-[^\W_]+|{PUBLISHED_PATIENTS}"
+    return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+
+
+def visit_span(name: str, start: int = 0) -> range:
+    """Return the characters of the first visit that a name holds from `start` on, if any."""
+    found = re.compile(rf"(?<![^\W_])(?:{_VISIT})(?![a-z])", re.IGNORECASE).search(name, start)
+    return range(*found.span()) if found else range(0)
 
 
 def in_visit_order(visits: Iterable[str]) -> list[str]:
@@ -84,7 +106,7 @@ def in_visit_order(visits: Iterable[str]) -> list[str]:
         return names
     by_date = [_ordered(names, lambda name, first=first: _dated(name, first)) for first in (1, 2)]
     orders = {order for order in by_date if order}
-    if not any(re.search(_YEAR_LAST, name) for name in names):
+    if not any(re.search(f"{_YEAR_FIRST}|{_YEAR_LAST}", name) for name in names):
         orders = orders or {order for order in [_ordered(names, _staged)] if order}
     if len(orders) != 1:
         raise InputError(

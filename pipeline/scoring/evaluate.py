@@ -17,8 +17,7 @@ from glioseg.pipeline.reports.viewer import viewer_path
 from glioseg.pipeline.scoring.assumptions import check_assumed_scheme
 from glioseg.pipeline.scoring.case import CaseScorer
 from glioseg.pipeline.scoring.notes import prediction_notes
-from glioseg.pipeline.scoring.outputs import _FILES as RESULTS
-from glioseg.pipeline.scoring.outputs import Evaluation, write_evaluation
+from glioseg.pipeline.scoring.outputs import RESULTS, Evaluation, write_evaluation
 from glioseg.pipeline.scoring.predictions import ASSUMED, Predictions
 from glioseg.pipeline.scoring.rules import parse_rules, rules_note
 from glioseg.pipeline.scoring.summary import differences, summarise
@@ -70,8 +69,13 @@ def score_folders(
     report: bool = True,
     lesion_rules: str | None = None,
     match_voxels: bool = False,
+    provenance_notes: Sequence[str] = (),
 ) -> Evaluation:
-    """Score one or two folders of masks against cases that have been found; see `evaluate`."""
+    """Score one or two folders of masks against cases that have been found, as `evaluate` does.
+
+    Args:
+        provenance_notes: say which patients the model has seen, where no run.json does.
+    """
     cases, rules = _scorable(truth), parse_rules(lesion_rules)
     sets = [Predictions(*named, cases, labels) for named in zip(roots, _names(roots), strict=True)]
     inputs = {"predictions": [str(root) for root in roots], "truth": [str(c.label) for c in cases]}
@@ -84,7 +88,9 @@ def score_folders(
             for path in [viewer_path(folder, case.id) for case in cases] if folder else ():
                 path.unlink(missing_ok=True)
             raise
-        evaluation = _evaluation(scored, sets, truth, rules_note(rules, (c.id for c in cases)))
+        notes = [rules_note(rules, (case.id for case in cases))]
+        notes += [note for each in sets for note in prediction_notes(each, cases, provenance_notes)]
+        evaluation = _evaluation(scored, sets, truth, list(dict.fromkeys(notes)))
         if folder:
             write_evaluation(folder, evaluation, inputs, cases, scored.pictures if report else None)
     for text in filter(None, [truth.summary(), evaluation]):
@@ -161,11 +167,9 @@ def _score_all(scorer: CaseScorer, cases: Sequence[Case]) -> _Scored:
 
 
 def _evaluation(
-    scored: _Scored, sets: Sequence[Predictions], truth: CaseList, rules: str
+    scored: _Scored, sets: Sequence[Predictions], truth: CaseList, notes: list[str]
 ) -> Evaluation:
-    cases = [case for case in truth.cases if case.label]
-    patients = {case.id: case.patient for case in cases}
-    notes = [rules, *dict.fromkeys(note for each in sets for note in prediction_notes(each, cases))]
+    patients = {case.id: case.patient for case in truth.cases}
     if unlabelled := [case.id for case in truth.cases if not case.label]:
         notes.append(f"Not scored, for want of a true mask: {some(unlabelled)}.")
     unmatched = (str(path) for each in sets for path in each.unmatched)

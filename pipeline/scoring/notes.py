@@ -10,7 +10,9 @@ from glioseg.transforms.core.labels import TISSUE_DEPTHS, LabelScheme
 _AT_DEPTH = {1: "oedema", 2: "necrosis or other core", 3: "enhancing tumour"}
 
 
-def prediction_notes(predictions: Predictions, cases: Sequence[Case]) -> list[str]:
+def prediction_notes(
+    predictions: Predictions, cases: Sequence[Case], provenance_notes: Sequence[str] = ()
+) -> list[str]:
     """Say which label schemes were used, what the model had seen, and which masks were edited."""
     schemes = {(case.require_scheme(), *predictions.scheme(case)) for case in cases}
     notes = sorted(
@@ -21,7 +23,8 @@ def prediction_notes(predictions: Predictions, cases: Sequence[Case]) -> list[st
     if model := predictions.run.get("model"):
         notes += overlap(cases, model).notes()
     else:
-        notes.append("Whether the model was trained or chosen on these patients is not recorded.")
+        unknown = "The overlap with the model's own patients is unknown: the masks don't record it."
+        notes += provenance_notes or [unknown]
     if edited := predictions.edited:
         notes.append(f"These masks were edited, and are scored as they stand: {some(edited)}.")
     if predictions.covers_slice:

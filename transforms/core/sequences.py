@@ -94,7 +94,7 @@ def _sequences_named(name: str) -> set[str]:
     if "flair" in found:
         found.discard("t2")
     # A scanner's "Ax T1 FLAIR" is T1-weighted. In a bare p1_T1_FLAIR, T1 may be a time point.
-    if "t1 flair" in text and (" " in name or contrast_in(name) or _has(_PLANES, text)):
+    if _has("t1 flair", text) and (" " in name or contrast_in(name) or _has(_PLANES, text)):
         found.discard("flair")
     return found or {key for key, pattern in _HINTS.items() if _has(pattern, text)}
 
@@ -123,6 +123,7 @@ def other_kind(name: str) -> str | None:
     last = max((n for n, word in enumerate(parts) if sequence_of_word(word)), default=0)
     numbers = [n for n, word in enumerate(parts[:last]) if re.fullmatch(r"\d+|[a-z]\d\d+", word)]
     text = " ".join(parts[max(numbers, default=0) :])
+    text = re.sub(r"\b(pd|fa|dir|loc|sub) \d+\b", "", text)  # as likely a patient, in PD-01
     text = re.sub(rf"^sub (?!(?:{_WORDS['t1']}|{_ACQUISITION})\b)", "", text)
     return next((kind for kind, pattern in _OTHER_KINDS.items() if _has(pattern, text)), None)
 

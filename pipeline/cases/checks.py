@@ -1,42 +1,93 @@
 """Everything that can be wrong with a case, found before any computing starts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from glioseg.pipeline.cases.case import Case, Problem
 from glioseg.pipeline.files import file_digest
-from glioseg.pipeline.progress import log
+from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.formats import voxel_file
 from glioseg.transforms.core.labels import SCHEMES, LabelScheme, read_mask
+from glioseg.transforms.core.loading import load_scans
 from glioseg.transforms.core.nifti import read_header
-from glioseg.transforms.core.scans import (
-    check_volume_count,
-    read_scans,
-    require_mask_on_a_scan,
-    require_overlap,
-)
+from glioseg.transforms.core.scans import check_volume_count, require_mask_on_a_scan
 from glioseg.transforms.core.sequences import SEQUENCES
+from glioseg.transforms.scanner import PrepareScans, mask_warnings
+
+_WORKERS = 2  # extracting a brain takes a gigabyte
+
+
+class Review(NamedTuple):
+    """What stops cases, what puts them in doubt, and what would be done to them."""
+
+    problems: list[Problem]
+    warnings: list[Problem]
+    notes: list[Problem]
 
 
 def check_cases(cases: Sequence[Case], voxels: bool = False) -> list[Problem]:
-    """Check every header and, on request, every voxel."""
-
-    def problems_of(case: Case) -> list[Problem]:
-        if case.dicom:  # a series is checked as it is converted
-            return []
-        findings = [*_header_findings(case), *_copied_sequences(case)]
-        if voxels and not findings:
-            findings = list(_voxel_findings(case))
-        return [Problem(case.id, finding) for finding in findings]
-
-    problems = [problem for future in prefetch(problems_of, cases) for problem in future.result()]
+    """Return what stops cases, by every header and, on request, every voxel."""
+    if voxels:
+        return review_cases(cases).problems
+    findings = zip(cases, prefetch(_file_findings, cases), strict=True)
+    problems = [Problem(case.id, text) for case, future in findings for text in future.result()]
     return problems + list(_patients_on_both_sides(cases))
+
+
+def review_cases(
+    cases: Sequence[Case], skull: str = "auto", align: str = "auto", overrule: Collection[str] = ()
+) -> Review:
+    """Return all that segmenting would say of the cases' scans, and any fault of their masks.
+
+    Args:
+        skull, align, overrule: as for `PrepareScans`.
+    """
+    review = Review(check_cases(cases), [], [])
+    stopped = {problem.case for problem in review.problems}
+    readable = [case for case in cases if case.id not in stopped]
+    work = partial(_reviewed, prepare=PrepareScans(skull, align, overrule))
+    futures = progress(prefetch(work, readable, _WORKERS), len(readable), "Checking", unit="case")
+    for case, future in zip(readable, futures, strict=True):
+        for findings, texts in zip(review, future.result(), strict=True):
+            findings += [Problem(case.id, text) for text in texts]
+    return review
+
+
+def _file_findings(case: Case) -> list[str]:
+    # A DICOM series is checked as it is read.
+    return [] if case.dicom else [*_header_findings(case), *_copied_sequences(case)]
+
+
+def _reviewed(case: Case, prepare: PrepareScans) -> tuple[list[str], list[str], list[str]]:
+    """Return one case's problems, warnings and notes."""
+    problems, warnings, notes = [], [], []
+    item, scans = case.item(), None
+    try:
+        if case.dicom:
+            from glioseg.pipeline.dicom.convert import with_converted_series
+
+            item = with_converted_series(item)
+        if case.images:
+            scans = load_scans(item, SEQUENCES, allow_missing=True, prepare=prepare)
+            warnings, notes = scans.warnings, scans.notes
+    except InputError as error:
+        problems.append(str(error))
+    try:
+        truth = case.label and read_mask(case.label, require_scheme(case))
+        if truth and scans and 1 not in truth.grid.shape:
+            warnings = warnings + mask_warnings(scans, truth)
+    except InputError as error:
+        problems.append(str(error))
+    return problems, warnings, notes
 
 
 def require_scheme(case: Case) -> LabelScheme:
@@ -62,18 +113,6 @@ def _header_findings(case: Case) -> Iterator[str]:
             require_mask_on_a_scan(case.label, read_header(case.label).grid, case.images)
         if case.label:
             require_scheme(case)
-    except InputError as error:
-        yield str(error)
-
-
-def _voxel_findings(case: Case) -> Iterator[str]:
-    try:
-        require_overlap(read_scans(case.images, case.sequences, SEQUENCES))
-    except InputError as error:
-        yield str(error)
-    try:
-        if case.label:
-            read_mask(case.label, require_scheme(case))
     except InputError as error:
         yield str(error)
 
@@ -106,13 +145,15 @@ def _copies(cases: Sequence[Case]) -> Iterator[tuple[tuple[Case, Path], tuple[Ca
     alike = defaultdict(list)
     for case in cases:
         for path in case.images:
-            size = path.stat().st_size
-            sample = np.fromfile(path, np.uint8, count=2**16, offset=size // 2).tobytes()
+            size = voxel_file(path).stat().st_size
+            sample = np.fromfile(
+                voxel_file(path), np.uint8, count=2**16, offset=size // 2
+            ).tobytes()
             alike[size, hash(sample)].append((case, path))
     for group in (group for group in alike.values() if len(group) > 1):
         first: dict[str, tuple[Case, Path]] = {}
         for use in group:
-            if (original := first.setdefault(file_digest(use[1]), use)) is not use:
+            if (original := first.setdefault(file_digest(voxel_file(use[1])), use)) is not use:
                 yield original, use
 
 

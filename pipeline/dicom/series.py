@@ -1,125 +1,121 @@
-"""Finding DICOM series, and telling which sequence each is from its metadata."""
+"""Finding DICOM studies, and the series in them."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from os.path import commonpath
 from pathlib import Path
 
+import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
 
-from glioseg.pipeline.cases.case import Case, CaseList, Problem
+from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem
+from glioseg.pipeline.dicom.choice import Series, choose_series
+from glioseg.pipeline.dicom.claims import claim_of
+from glioseg.pipeline.dicom.headers import frame_count, number, read_dicom_header, reading, values
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.sequences import SEQUENCES, TITLES, sequence_in, words
+from glioseg.transforms.core.sequences import TITLES, words
+from glioseg.transforms.scanner.identify import MIN_SLICES
 
-_TAGS = (
-    *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "Modality"),
-    *("ProtocolName", "ImageType", "ContrastBolusAgent", "NumberOfFrames", "PatientName"),
-    *("PatientID", "PatientBirthDate", "RepetitionTime", "EchoTime", "InversionTime"),
-)
-_MIN_SLICES = 10
-_OTHER_KINDS = (
-    r"\b(loc|localizer|scout|survey|dwi|dti|diffusion|adc|swi|star|perf\w*|bold|mip|sub)\b|t2\*"
-)
+_THIN_MM = 2.0
+_STUDY = ("PatientID", "StudyDate", "StudyTime")
+_Files = dict[Path, pydicom.Dataset]
 
 
-@dataclass(frozen=True)
-class Series:
-    files: tuple[Path, ...]
-    number: str
-    description: str  # with the patient's identifiers taken out
-    sequence: str | None
-
-    def __str__(self) -> str:
-        return f"series {self.number} ({self.description})"
-
-
-@pydicom.config.disable_value_validation()  # its warnings would quote the patient's fields
 def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> CaseList:
-    """Make a case of each MR study, named for its folder. `chosen` maps sequences to numbers."""
-    studies: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    headers: dict[str, pydicom.Dataset] = {}
-    problems = []
-    for path in paths:
+    """Make a case of each MR study, named for its folder.
+
+    Args:
+        chosen: the user's series number for some sequences, or `none`.
+    """
+    studies: dict[object, list[Path]] = defaultdict(list)
+    found = CaseList([])
+    for path in paths:  # headers are read again study by study, as a data set's would fill memory
         try:
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(_TAGS))
-        except (InvalidDicomError, EOFError, OSError, ValueError):
-            problems.append(Problem(path.parent.name, f"{path} is corrupt. Copy it again."))
-            continue
-        if header.get("Modality") == "MR" and "SeriesInstanceUID" in header:
-            studies[header.get("StudyInstanceUID", "")][header.SeriesInstanceUID].append(path)
-            headers.setdefault(header.SeriesInstanceUID, header)
-    cases = []
-    for study in studies.values():
-        series = [_described(files, headers[uid]) for uid, files in study.items()]
-        folder = Path(commonpath([path.parent for each in series for path in each.files]))
+            with reading(path):
+                header = pydicom.dcmread(path, specific_tags=["StudyInstanceUID", *_STUDY])
+                visit = tuple(str(header.get(keyword)) for keyword in _STUDY)
+                studies[header.get("StudyInstanceUID") or (visit, path.parents[1])].append(path)
+        except InputError as error:
+            found.problems.append(Problem(path.parent.name, str(error)))
+    for files in studies.values():
+        folder = Path(commonpath([path.parent for path in files]))
         name = "_".join(folder.relative_to(root).parts) or root.name
         try:
-            cases.append(_case(name, series, chosen))
+            found += _study(name, {path: read_dicom_header(path) for path in files}, chosen)
         except InputError as error:
-            problems.append(Problem(name, str(error)))
-    return CaseList(cases, problems)
+            found.problems.append(Problem(name, str(error)))
+    return found
 
 
-def _described(files: Sequence[Path], header: pydicom.Dataset) -> Series:
-    text = str(header.get("SeriesDescription") or header.get("ProtocolName") or "no description")
-    slices = len(files) * int(header.get("NumberOfFrames") or 1)
-    kinds = f"{text.lower()} {' '.join(words(text + ' ' + str(header.get('ImageType', ''))))}"
-    sequence = (
-        None if slices < _MIN_SLICES or re.search(_OTHER_KINDS, kinds) else _sequence(text, header)
+def _study(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
+    scans = {path: header for path, header in files.items() if _is_mr(header)}
+    passed = [PassedOver(str(path), "It is no MR image.") for path in files if path not in scans]
+    if not scans:
+        return CaseList([], passed_over=passed)
+    picked, unused, by_voxels = choose_series(
+        [_described(each) for each in _grouped(scans)], chosen
     )
-    for tag in ("PatientName", "PatientID", "PatientBirthDate"):
-        for word in (word for word in words(str(header.get(tag, ""))) if len(word) > 1):
-            text = re.sub(re.escape(word), "...", text, flags=re.IGNORECASE)
-    return Series(tuple(files), str(header.get("SeriesNumber", "")), text, sequence)
-
-
-def _sequence(text: str, header: pydicom.Dataset) -> str | None:
-    try:
-        sequence = sequence_in(text) or _by_timing(header)
-    except InputError:  # such as "T1 FLAIR"
-        sequence = _by_timing(header)
-    agent = str(header.get("ContrastBolusAgent") or "").strip().lower()
-    contrast = agent not in ("", "no", "none") and "pre" not in words(text)
-    return "t1ce" if sequence == "t1" and contrast else sequence
-
-
-def _by_timing(header: pydicom.Dataset) -> str | None:
-    repetition_ms, echo_ms, inversion_ms = (
-        float(header.get(tag) or 0) for tag in ("RepetitionTime", "EchoTime", "InversionTime")
+    choices = (
+        f"{TITLES[sequence]} is {each}{', by its voxels' if each in by_voxels else ''}"
+        for sequence, each in picked.items()
     )
-    if echo_ms >= 70 and repetition_ms >= 2000:
-        return "flair" if inversion_ms >= 1500 else None if inversion_ms else "t2"
-    short = 0 < repetition_ms <= 800 or 500 <= inversion_ms <= 1300
-    return "t1" if 0 < echo_ms < 16 and short else None
+    case = Case(
+        name,
+        tuple(each.files[0] for each in picked.values()),
+        tuple(picked),
+        dicom=tuple(each.files for each in picked.values()),
+        notes=f"{'; '.join(choices)}.",
+    )
+    passed += [PassedOver(str(each.files[0]), f"Its {each} {why}") for each, why in unused.items()]
+    return CaseList([case], passed_over=passed)
 
 
-def _case(name: str, series: Sequence[Series], chosen: Mapping[str, str]) -> Case:
-    picked: dict[str, Series] = {}
-    for sequence in SEQUENCES:
-        number = chosen.get(sequence)
-        free = [
-            each
-            for each in series
-            if each.sequence == sequence and each.number not in chosen.values()
-        ]
-        candidates = [each for each in series if each.number == number] if number else free
-        if len(candidates) > 1 or (not candidates and number not in (None, "none")):
-            raise InputError(
-                f"its {TITLES[sequence]} could be {' or '.join(map(str, candidates or series))}. "
-                f"Pick one with --series {sequence}=NUMBER, or none with {sequence}=none."
-            )
-        picked |= {sequence: candidates[0]} if candidates else {}
-    if not picked:
-        listing = ", ".join(map(str, series))
-        raise InputError(
-            f"none of {listing} is a sequence that we know. Use --series flair=NUMBER."
+def _is_mr(header: pydicom.Dataset) -> bool:
+    return header.get("Modality") in ("MR", "", None) and "Rows" in header
+
+
+def _grouped(files: _Files) -> list[_Files]:
+    """Group by series UID. Where an anonymiser left none or one a file, go by number and name."""
+    by_uid: dict[object, _Files] = defaultdict(dict)
+    for path, header in files.items():
+        with reading(path):
+            by_uid[header.get("SeriesInstanceUID") or path][path] = header
+    groups: dict[object, _Files] = defaultdict(dict)
+    for uid, series in by_uid.items():
+        path, header = next(iter(series.items()))
+        with reading(path):
+            is_piece = len(series) * frame_count(header) < MIN_SLICES
+            label = (path.parent, str(header.get("SeriesNumber")), _description(header))
+        groups[label if is_piece else uid] |= series
+    return list(groups.values())
+
+
+def _described(files: _Files) -> Series:
+    headers = list(files.values())
+    header = headers[len(headers) // 2]
+    with reading(next(iter(files))):
+        text = _description(header)
+        axes = np.float64(values(header, "ImageOrientationPatient") or [0] * 6)
+        return Series(
+            tuple(files),
+            str(header.get("SeriesNumber") or ""),
+            _without_identifiers(text, header) or "no description",
+            claim_of(text, headers),
+            slices=sum(map(frame_count, headers)),
+            is_original="DERIVED" not in values(header, "ImageType"),
+            is_thin=0 < number(header, "SliceThickness") <= _THIN_MM,
+            is_axial=bool(abs(np.cross(axes[:3], axes[3:])[2]) > 0.7),
         )
-    if len(set(picked.values())) < len(picked):
-        raise InputError("--series gives one series as two sequences.")
-    choice = "; ".join(f"{TITLES[sequence]} is {each}" for sequence, each in picked.items())
-    images = tuple(each.files[0] for each in picked.values())
-    files = tuple(each.files for each in picked.values())
-    return Case(name, images, tuple(picked), dicom=files, notes=f"{choice}.")
+
+
+def _description(header: pydicom.Dataset) -> str:
+    return str(header.get("SeriesDescription") or header.get("ProtocolName") or "")
+
+
+def _without_identifiers(text: str, header: pydicom.Dataset) -> str:
+    for keyword in ("PatientName", "PatientID", "PatientBirthDate"):
+        for word in words(str(header.get(keyword, ""))):
+            if len(word) > 1:
+                text = re.sub(re.escape(word), "...", text, flags=re.IGNORECASE)
+    return " ".join(text.split())

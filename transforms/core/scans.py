@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Scans:
         motions: for each sequence that was moved, the 4x4 map from a point of these volumes to
             the same anatomy in its own file, in RAS millimetres.
         headers: each sequence's, as the user's file has it.
+        overruled: the checks that the user has turned off.
+        brain_only: whether the voxels were found to hold no skull, or were stripped of it.
     """
 
     volumes: dict[str, Volume]
@@ -35,6 +38,8 @@ class Scans:
     warnings: list[str] = field(default_factory=list)
     motions: dict[str, np.ndarray] = field(default_factory=dict)
     headers: dict[str, Header] = field(default_factory=dict)
+    overruled: tuple[str, ...] = ()
+    brain_only: bool = False
 
     @property
     def reference(self) -> Volume:
@@ -42,6 +47,10 @@ class Scans:
 
     def foreground_grid(self) -> Grid:
         """Return the part of the reference's grid in which any sequence has signal."""
+        return self._foreground_grid
+
+    @cached_property
+    def _foreground_grid(self) -> Grid:
         grid = self.reference.grid
         filled = (v.cropped(box) for v in self.volumes.values() if (box := bounding_box(v.voxels)))
         boxes = [grid.box_around(volume.grid) for volume in filled]
@@ -52,7 +61,7 @@ class Scans:
         grid = self.foreground_grid()
         volumes = [self.review["brain"]] if self.review else self.volumes.values()
         signals = [volume.on(grid, order=0) != 0 for volume in volumes]
-        return Volume(np.logical_or.reduce(signals), grid.affine)
+        return Volume(reduce(np.logical_or, signals), grid.affine)
 
 
 def read_scans(sources: Sequence[Source], names: Sequence[str], wanted: Sequence[str]) -> Scans:

@@ -3,9 +3,7 @@
 The checks need no torch. Aligning scans and stripping skulls need the `scanner` extra.
 """
 
-from .coverage import mask_warnings
-from .prepare import PrepareScans, brain_of, has_skull, refuse_skull
-
-CHECKS = ("sequence", "size", "coverage", "alignment", "background")
+from .edge import mask_warnings
+from .prepare import CHECKS, PrepareScans, brain_of, has_skull, refuse_skull
 
 __all__ = ["CHECKS", "PrepareScans", "brain_of", "has_skull", "mask_warnings", "refuse_skull"]

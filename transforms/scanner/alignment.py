@@ -1,78 +1,111 @@
-"""Rigid alignment of one sequence to another, by SimpleITK."""
+"""Rigid alignment of one scan to another, by SimpleITK."""
+
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.scanner.background import black_level, foreground
-
-_WORKING_MM = 2.0
-_COARSE_MM, _FINE_MM = 4.0, 1.0  # the blur of the two passes
-_SAMPLES = {_COARSE_MM: 8_000, _FINE_MM: 60_000}
-# Aligned sequences of 12 patients gave 0.16 and more; those of different patients, 0.09 and less.
-MIN_SHARED_DETAIL = 0.12
+from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.scanner.agreement import Edges, interior, moved
+from glioseg.transforms.scanner.outline import Outline, outline_of
 
 
-def rigid_motion(reference: Volume, moving: Volume) -> np.ndarray:
-    """Return the 4x4 map from a point of the reference to the same anatomy in `moving`, in mm."""
-    fixed, moved = _working_image(reference), _working_image(moving)
-    # The headers are usually nearly right, but not after a patient got up between two scans.
-    centred = sitk.CenteredTransformInitializer(
-        fixed, moved, sitk.Euler3DTransform(), sitk.CenteredTransformInitializerFilter.MOMENTS
-    )
-    starts = [sitk.Euler3DTransform(centred), sitk.Euler3DTransform(centred)]
-    starts[0].SetTranslation((0, 0, 0))
-    coarse = [result for start in starts if (result := _optimised(fixed, moved, start, _COARSE_MM))]
-    fine = coarse and _optimised(fixed, moved, min(coarse, key=lambda r: r[0])[1], _FINE_MM)
-    if not fine:
+class _Pass(NamedTuple):
+    voxel_mm: float
+    samples: int
+    first_step_mm: float
+    last_step_mm: float
+
+
+_COARSE, _FINE = _Pass(5.0, 4_000, 4.0, 0.15), _Pass(2.0, 25_000, 0.8, 0.03)
+_SAME_START_MM = 5
+_SHADING_MM = 8
+
+
+def rigid_motion(reference: Volume, moving: Volume, same_head: bool = True) -> np.ndarray:
+    """Return the 4x4 map from a point of the reference to the same anatomy in `moving`, in RAS mm.
+
+    Args:
+        reference, moving: (X, Y, Z) scans of any contrasts, on any grids.
+        same_head: whether their detail must coincide afterwards, as a template's does not.
+
+    Raises:
+        InputError: if they can't be aligned.
+    """
+    outline = outline_of(reference)
+    motion = search_motion(outline, outline_of(moving))
+    if motion is None:
         raise InputError("the two scans have too little in common")
-    transform = fine[1]
-    motion = np.eye(4)
-    motion[:3, :3] = np.reshape(transform.GetMatrix(), (3, 3))
-    motion[:3, 3] = transform.TransformPoint((0, 0, 0))
+    if same_head and not Edges(outline).agreement(moved(moving, motion)).matches:
+        raise InputError("their anatomy does not match")
     return motion
 
 
-def shared_detail(reference: Volume, aligned: Volume) -> float:
-    """Return the mean squared local correlation of two scans' fine detail, inside the head.
+def search_motion(reference: Outline, moving: Outline, inside: bool = False) -> np.ndarray | None:
+    """Return the motion with the most mutual information, or None if the scans never overlap.
 
-    Unlike the mutual information that was optimised, it depends little on the sequences' contrast.
+    Args:
+        inside: leave the rim out, for scans whose outline is that of one mask and so holds
+            them together wherever their anatomy lies.
     """
-    box = bounding_box(reference.voxels)
-    grid = (reference.cropped(box) if box else reference).grid.canonical().isotropic(2.5)
-    one, other = (volume.on(grid).astype(np.float32) for volume in (reference, aligned))
-    # Any two heads agree on where their rim is, so it is left out.
-    head = foreground(one, black_level(reference.voxels)) & (other != 0)
-    inside = ndimage.binary_erosion(ndimage.binary_fill_holes(head), iterations=3)
-    if np.count_nonzero(inside) < 1000:
-        return 0.0
-    one, other = ((scan - ndimage.uniform_filter(scan, 5)) * inside for scan in (one, other))
-    both, first, second = (
-        ndimage.uniform_filter(product, 5)[inside].astype(float)
-        for product in (one * other, one * one, other * other)
+    mask = _itk_image(interior(reference), np.uint8) if inside else None
+    fine = [_working_image(outline) for outline in (reference, moving)]
+    fine = [_detail(image) for image in fine] if inside else fine
+    coarse = [_binned(image, _COARSE.voxel_mm) for image in fine]
+    centred = sitk.CenteredTransformInitializer(
+        *coarse, sitk.Euler3DTransform(), sitk.CenteredTransformInitializerFilter.MOMENTS
     )
-    return float(
-        np.divide(both**2, first * second, np.zeros_like(both), where=first * second > 0).mean()
-    )
+    starts = [sitk.Euler3DTransform(centred), sitk.Euler3DTransform(centred)]
+    starts[0].SetTranslation((0, 0, 0))
+    # The headers are usually nearly right, but not after a patient got up between two scans.
+    if np.linalg.norm(starts[1].GetTranslation()) < _SAME_START_MM:
+        starts.pop()
+    rough = [found for start in starts if (found := _optimised(coarse, start, _COARSE, mask))]
+    best = rough and _optimised(fine, min(rough, key=lambda found: found[0])[1], _FINE, mask)
+    if not best:
+        return None
+    motion = np.eye(4)
+    motion[:3, :3] = np.reshape(best[1].GetMatrix(), (3, 3))
+    motion[:3, 3] = best[1].TransformPoint((0, 0, 0))
+    return motion
 
 
-def _working_image(scan: Volume) -> sitk.Image:
-    """Return the head with fine voxels binned to about 2 mm. ITK takes our RAS as its world."""
-    black = black_level(scan.voxels)
-    box = bounding_box(foreground(scan.voxels, black), margin=2)
-    grid = (scan.cropped(box) if box else scan).grid.canonical()
-    voxels = scan.on(grid).astype(np.float32)
-    image = sitk.GetImageFromArray(((voxels - black) * (voxels != 0)).T)
-    image.SetSpacing(grid.spacing_mm.tolist())
-    image.SetOrigin(grid.affine[:3, 3].tolist())
-    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
-    return sitk.BinShrink(image, [max(round(_WORKING_MM / side), 1) for side in grid.spacing_mm])
+def _working_image(outline: Outline) -> sitk.Image:
+    """Return the head with fine voxels binned, and its brightest, fat and vessels, clipped."""
+    head = outline.scan.cropped(outline.in_scan(outline.box, margin=2))
+    voxels = outline.above_black(head.voxels)
+    highest = np.percentile(outline.above_black(outline.sample[outline.tissue.voxels]), 99)
+    image = _itk_image(Volume(np.minimum(voxels, highest), head.affine), np.float32)
+    return _binned(image, _FINE.voxel_mm)
+
+
+def _detail(image: sitk.Image) -> sitk.Image:
+    """Divide out slow shading, which inside a brain can outweigh the anatomy's own contrast."""
+    tissue = sitk.Cast(image > 0, sitk.sitkFloat32)
+    shading, weight = (
+        sitk.SmoothingRecursiveGaussian(part, _SHADING_MM) for part in (image, tissue)
+    )
+    return sitk.Clamp(image * weight / (shading + 1e-9), sitk.sitkFloat32, 0, 1.6)
+
+
+def _itk_image(volume: Volume, dtype: type) -> sitk.Image:
+    """Return an image whose world is our RAS; ITK does not mind."""
+    spacing_mm = volume.grid.spacing_mm
+    image = sitk.GetImageFromArray(volume.voxels.T.astype(dtype))
+    image.SetSpacing(spacing_mm.tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    image.SetDirection((volume.affine[:3, :3] / spacing_mm).ravel().tolist())
+    return image
+
+
+def _binned(image: sitk.Image, voxel_mm: float) -> sitk.Image:
+    sides = zip(image.GetSpacing(), image.GetSize(), strict=True)
+    return sitk.BinShrink(image, [max(min(round(voxel_mm / mm), n // 8), 1) for mm, n in sides])
 
 
 def _optimised(
-    fixed: sitk.Image, moving: sitk.Image, start: sitk.Euler3DTransform, blur_mm: float
+    images: list[sitk.Image], start: sitk.Euler3DTransform, plan: _Pass, mask: sitk.Image | None
 ) -> tuple[float, sitk.Euler3DTransform] | None:
     """Return the metric, lower being better, and the transform; None if the scans don't meet."""
     transform = sitk.Euler3DTransform(start)
@@ -80,15 +113,20 @@ def _optimised(
     method.SetNumberOfWorkUnits(1)  # threads would sum the histogram in another order each time
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    share = min(_SAMPLES[blur_mm] / fixed.GetNumberOfPixels(), 1)
-    method.SetMetricSamplingPercentage(share, seed=1)
+    samples = plan.samples * (1 if mask is None else 3)  # most then fall outside the mask
+    method.SetMetricSamplingPercentage(min(samples / images[0].GetNumberOfPixels(), 1), seed=1)
+    if mask is not None:
+        method.SetMetricFixedMask(mask)
+    method.MetricUseFixedImageGradientFilterOff()  # it is never read
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(blur_mm, blur_mm / 100, 150, 0.8, 1e-8)
-    method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)  # a radian moves the cortex by 60 mm
-    method.SetSmoothingSigmasPerLevel([blur_mm])
+    method.SetOptimizerAsRegularStepGradientDescent(
+        plan.first_step_mm, plan.last_step_mm, 100, 0.7, 1e-8
+    )
+    method.SetOptimizerScales([50.0**2] * 3 + [1.0] * 3)  # a radian moves tissue by some 50 mm
+    method.SetSmoothingSigmasPerLevel([plan.voxel_mm / 2])
     method.SetInitialTransform(transform, inPlace=True)
     try:
-        method.Execute(fixed, moving)
+        method.Execute(*images)
     except RuntimeError:
         return None
     return method.GetMetricValue(), transform

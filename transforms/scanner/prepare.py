@@ -1,141 +1,182 @@
-"""Deciding what a case's scans need, and doing it with one resampling."""
+"""Checking a case's scans, and repairing, aligning and stripping them as they need."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 
-import numpy as np
-
-from glioseg.transforms.core.errors import InputError
+from glioseg.transforms.core.errors import InputError, suggestion
 from glioseg.transforms.core.extras import require_extra
-from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.core.scans import Scans, shared_brain
+from glioseg.transforms.core.geometry import Volume
+from glioseg.transforms.core.scans import Scans
 from glioseg.transforms.core.sequences import TITLES
-from glioseg.transforms.scanner.background import black_level, foreground, without_noise
-from glioseg.transforms.scanner.skull import skull_verdict
+from glioseg.transforms.scanner.agreement import moved
+from glioseg.transforms.scanner.background import cleared, has_clean_air
+from glioseg.transforms.scanner.classifier import Look, look_at
+from glioseg.transforms.scanner.contents import content_warnings
+from glioseg.transforms.scanner.coregister import Coregistration
+from glioseg.transforms.scanner.coverage import short_warnings, union, with_whole_brain
+from glioseg.transforms.scanner.heads import find_brains, on_one_grid
+from glioseg.transforms.scanner.outline import Outline, outline_of
+from glioseg.transforms.scanner.size import require_no_crop, require_plausible_size, slab_warnings
 
-_ALIGNED = 0.99  # the share that aligned brains have in common; a shift of 1 mm costs about 0.01
+CHECKS = ("sequence", "size", "coverage", "alignment", "background")
+_SKULL, _SKULL_IN_ONE_SLICE = 0.5, 0.9  # probabilities
 
 
 @dataclass(frozen=True)
 class PrepareScans:
-    """The `prepare` step of `LoadImageSequencesd`: aligns sequences and strips skulls as needed.
+    """The `prepare` step of `LoadImageSequencesd`: gives aligned, stripped and checked scans.
 
-    Scans that need neither pass through untouched.
+    Sound scans that are aligned and stripped already pass through untouched.
 
     Args:
         skull: `auto`, or what is known of it: `on` or `stripped`.
         align: `auto`, `always` or `never`. `auto` aligns heads, and brains that do not coincide.
+        overrule: those of `CHECKS` to turn off.
+
+    Example:
+        >>> scans = PrepareScans()(read_scans(files, names, names))  # doctest: +SKIP
+        >>> scans.warnings  # doctest: +SKIP
+        ['The FLAIR scan looks like a T2 scan. Check which file it is.']
     """
 
     skull: str = "auto"
     align: str = "auto"
-    overrule: Collection[str] = ()
+    overrule: Collection[str] | None = ()
 
     def __call__(self, scans: Scans) -> Scans:
-        scans = replace(scans, volumes={k: without_noise(v) for k, v in scans.volumes.items()})
-        heads = [name for name, scan in scans.volumes.items() if _has_skull(name, scan, self.skull)]
+        scans = replace(scans, overruled=_checks(self.overrule))
+        outlines, looks = _surveyed(scans)
+        if 1 in scans.reference.grid.shape:  # a later step says which bundle takes single slices
+            return scans
+        is_real = any(look.subject == "human" for look in looks.values())
+        if is_real and "coverage" not in scans.overruled:
+            require_no_crop(outlines.values())
+        scans = _with_contents_checked(scans, looks, outlines)
+        scans, heads = _with_skulls_judged(scans, looks, self.skull)
         if heads:
             require_extra("scanner", f"{TITLES[heads[0]]} has its skull on")
-        moving = [name for name in list(scans.volumes)[1:] if self._moves(scans, name, bool(heads))]
-        if not heads and not moving:
+        if "background" not in scans.overruled:
+            scans, outlines = _with_clear_air(scans, outlines, heads)
+        scans = self._aligned(scans, outlines, looks, heads)
+        signals = {name: outlines[name].signal for name in scans.volumes}
+        signals |= {name: moved(signals[name], motion) for name, motion in scans.motions.items()}
+        heads = [name for name in heads if name in scans.volumes]
+        return _finished(scans, signals, heads, is_real and scans.brain_only)
+
+    def _aligned(
+        self, scans: Scans, outlines: dict[str, Outline], looks: dict[str, Look], heads: list[str]
+    ) -> Scans:
+        if self.align == "never":
             return scans
-        require_extra(
-            "scanner", "its brains do not coincide (if they should stay so, set --align never)"
+        coregister = Coregistration(
+            outlines,
+            heads=bool(heads),
+            always=self.align == "always",
+            checked="alignment" not in scans.overruled,
+            featureless=[name for name, look in looks.items() if look.subject != "human"],
         )
         with ThreadPoolExecutor() as pool:
-            aligned = dict(
-                zip(moving, pool.map(lambda name: _aligned(scans, name), moving), strict=True)
-            )
-        volumes = scans.volumes | {name: volume for name, (volume, _) in aligned.items()}
-        notes = [*scans.notes, *(note for _, note in aligned.values())]
-        return _resampled(replace(scans, volumes=volumes, notes=notes), heads)
-
-    def _moves(self, scans: Scans, name: str, has_heads: bool) -> bool:
-        if self.align != "auto" or has_heads:
-            return self.align != "never"
-        return shared_brain(scans.reference, scans.volumes[name]) < _ALIGNED
+            if heads:  # torch takes as long to import as the heads take to align
+                pool.submit(import_module, "glioseg.transforms.scanner.extraction")
+            return coregister(scans)
 
 
-def refuse_skull(scans: Scans, skull: str = "auto", overrule: Collection[str] = ()) -> Scans:
-    """The `prepare` step of a bundle that can't strip skulls itself."""
-    for name, scan in scans.volumes.items():
-        if _has_skull(name, without_noise(scan), skull):
-            raise InputError(
-                f"{TITLES[name]} has its skull on. Strip it first, or use brats_whole_volume."
-            )
-    return scans
-
-
-def _has_skull(name: str, scan: Volume, declared: str) -> bool:
-    verdict = skull_verdict(scan) if declared == "auto" else declared
-    if verdict == "unsure":
-        raise InputError(
-            f"can't tell whether {TITLES[name]} has its skull on. "
-            "Say so with --skull on or --skull stripped."
-        )
-    return verdict == "on"
-
-
-def _aligned(scans: Scans, name: str) -> tuple[Volume, str]:
-    """Move a sequence by changing its affine alone, and say how far."""
-    from glioseg.transforms.scanner.alignment import (
-        MIN_SHARED_DETAIL,
-        rigid_motion,
-        shared_detail,
-    )
-
-    scan, pair = scans.volumes[name], f"{TITLES[name]} to {TITLES[next(iter(scans.volumes))]}"
-    try:
-        motion = rigid_motion(scans.reference, scan)
-        moved = Volume(scan.voxels, np.linalg.solve(motion, scan.affine))
-        if shared_detail(scans.reference, moved) < MIN_SHARED_DETAIL:
-            raise InputError("their anatomy does not match")
-    except InputError as error:
-        raise InputError(
-            f"aligning {pair} failed: {error}. Check that both show this patient's head, or "
-            "leave one out."
-        ) from None
-    centre = scans.reference.affine @ [*(np.array(scans.reference.grid.shape) - 1) / 2, 1]
-    shift_mm = np.linalg.norm(motion @ centre - centre)
-    degrees = np.degrees(np.arccos(min((np.trace(motion[:3, :3]) - 1) / 2, 1)))
-    return moved, f"Aligned {pair}, by {shift_mm:.1f} mm and {degrees:.1f} degrees."
-
-
-def _resampled(scans: Scans, heads: list[str]) -> Scans:
-    """Put every sequence on the reference's axes at 1 mm, and zero all but the brain."""
-    reference = scans.reference
-    box = bounding_box(foreground(reference.voxels, black_level(reference.voxels)), margin=2)
-    grid = (reference.cropped(box) if box else reference).grid.canonical().isotropic(1)
-    with ThreadPoolExecutor() as pool:
-        whole = list(pool.map(lambda scan: scan.interpolated(grid), scans.volumes.values()))
-    volumes = {
-        name: Volume(voxels, grid.affine) for name, voxels in zip(scans.volumes, whole, strict=True)
-    }
-    notes, brain = scans.notes, whole[0] != 0
+def refuse_skull(scans: Scans, skull: str = "auto", overrule: Collection[str] | None = ()) -> Scans:
+    """The `prepare` step of a bundle that takes slices as they are, and can't strip skulls."""
+    scans = replace(scans, overruled=_checks(overrule))
+    outlines, looks = _surveyed(scans)
+    scans, heads = _with_skulls_judged(scans, looks, skull)
     if heads:
-        from glioseg.transforms.scanner.extraction import EXTRACTION_ORDER, brain_mask
-
-        source = next(name for name in EXTRACTION_ORDER if name in heads)
-        brain = brain_mask(volumes[source])
-        notes = [*notes, f"Stripped the skull, by the {TITLES[source]} scan."]
-    stripped = {
-        name: Volume(volume.voxels * brain, grid.affine) for name, volume in volumes.items()
-    }
-    return Scans(
-        stripped, scans.header, notes, review=volumes | {"brain": Volume(brain, grid.affine)}
-    )
+        raise InputError(
+            f"{TITLES[heads[0]]} has its skull on. Strip it first, or use brats_whole_volume. "
+            "If it is stripped already, set --skull stripped."
+        )
+    # One slice is too little to tell a sequence by.
+    is_slice = 1 in scans.reference.grid.shape
+    return scans if is_slice else _with_contents_checked(scans, looks, outlines)
 
 
 def has_skull(scan: Volume) -> bool:
-    """Tell whether an (X, Y, Z) scan may have its skull on."""
-    return skull_verdict(without_noise(scan)) != "stripped"
+    """Tell whether an (X, Y, Z) scan may have its skull on, and so its face."""
+    return look_at(outline_of(scan)).skull > _SKULL
 
 
-def brain_of(heads: dict[str, Volume]) -> Volume:
-    """Return the brain of a case's (X, Y, Z) heads, as bool on a grid of 1 mm."""
-    from glioseg.transforms.scanner.extraction import EXTRACTION_ORDER, brain_mask
+def brain_of(heads: Mapping[str, Volume]) -> Volume:
+    """Return the brain of a case's (X, Y, Z) heads, by sequence, as bool on a grid of 1 mm."""
+    require_extra("scanner", "its scans have their skull on")
+    first, *others = find_brains(heads).values()
+    return union([first, *others], first.grid)
 
-    head = next(heads[name] for name in EXTRACTION_ORDER if name in heads)
-    grid = head.grid.canonical().isotropic(1)
-    return Volume(brain_mask(Volume(head.on(grid), grid.affine)), grid.affine)
+
+def _checks(names: Collection[str] | None) -> tuple[str, ...]:
+    names = names.split(",") if isinstance(names, str) else names or ()
+    for name in (name for name in names if name not in CHECKS):
+        raise InputError(f"There is no check {name!r} to overrule. {suggestion(name, CHECKS)}")
+    return tuple(names)
+
+
+def _surveyed(scans: Scans) -> tuple[dict[str, Outline], dict[str, Look]]:
+    outlines = {name: outline_of(scan) for name, scan in scans.volumes.items()}
+    return outlines, {name: look_at(outline) for name, outline in outlines.items()}
+
+
+def _with_skulls_judged(
+    scans: Scans, looks: Mapping[str, Look], declared: str
+) -> tuple[Scans, list[str]]:
+    """Return the scans, and the sequences that are to be treated as heads."""
+    limit = _SKULL_IN_ONE_SLICE if 1 in scans.reference.grid.shape else _SKULL
+    seen = [name for name, look in looks.items() if look.skull > limit]
+    if declared == "on":
+        return replace(scans, brain_only=True), list(looks)
+    if seen and all(look.subject == "object" for look in looks.values()):
+        return scans, []  # there is no brain to extract, and the check of the sequences says so
+    if seen and declared == "stripped":
+        warning = f"{TITLES[seen[0]]} seems to have its skull on, but was declared stripped."
+        return replace(scans, warnings=[*scans.warnings, warning]), []
+    return replace(scans, brain_only=True), seen
+
+
+def _with_contents_checked(
+    scans: Scans, looks: Mapping[str, Look], outlines: Mapping[str, Outline]
+) -> Scans:
+    if "sequence" in scans.overruled:
+        return scans
+    return replace(scans, warnings=[*scans.warnings, *content_warnings(looks, outlines)])
+
+
+def _with_clear_air(
+    scans: Scans, outlines: dict[str, Outline], heads: list[str]
+) -> tuple[Scans, dict[str, Outline]]:
+    """Zero the air of stripped scans. That of heads goes with their skulls."""
+    volumes = {
+        name: Volume(cleared(outline), outline.scan.affine)
+        for name, outline in outlines.items()
+        if name not in heads and not has_clean_air(outline)
+    }
+    volumes = {name: volume for name, volume in volumes.items() if volume.voxels.any()}
+    if not volumes:
+        return scans, outlines
+    titles = ", ".join(TITLES[name] for name in volumes)
+    notes = [*scans.notes, f"Cleared noise or ringing from the background of {titles}."]
+    outlines = outlines | {name: outline_of(volume) for name, volume in volumes.items()}
+    return replace(scans, volumes=scans.volumes | volumes, notes=notes), outlines
+
+
+def _finished(scans: Scans, signals: dict[str, Volume], heads: list[str], is_real: bool) -> Scans:
+    """Find the brain in aligned scans, check its size and coverage, and cut it out."""
+    brains = find_brains({name: scans.volumes[name] for name in heads}) if heads else signals
+    views = [scans.volumes[name].grid for name in heads]
+    brain = union(brains.values(), next(iter(signals.values())).grid)
+    if is_real and "size" not in scans.overruled:
+        require_plausible_size(brain, views, scans.header.grid)
+    if "coverage" not in scans.overruled:
+        slabs = slab_warnings(brain, views) if is_real else []
+        scans = replace(scans, warnings=[*scans.warnings, *slabs, *short_warnings(signals, brain)])
+    if heads:
+        sources = " and ".join(TITLES[name] for name in brains)
+        scans = replace(scans, notes=[*scans.notes, f"Stripped the skull, by the {sources} scan."])
+    if heads or scans.motions:
+        scans = on_one_grid(scans, list(brains.values()), strip=bool(heads))
+    return with_whole_brain(scans, brain)

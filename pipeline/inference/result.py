@@ -9,6 +9,10 @@ import numpy as np
 
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
 from glioseg.pipeline.inference.origin import Origin
+from glioseg.pipeline.measuring.views import dropped_marks
+from glioseg.pipeline.reports.brains import without_faces
+from glioseg.pipeline.reports.notebook import picture_html
+from glioseg.pipeline.reports.view import CaseView, ShownMask
 from glioseg.transforms.core.cleanup import Dropped, dropped_warnings
 from glioseg.transforms.core.doubt import case_doubt, doubt_warnings
 from glioseg.transforms.core.geometry import Volume, bounding_box
@@ -68,10 +72,15 @@ class Segmentation:
         """Return the mean of `region_doubt`, from 0 to 1, or None if the model gives none."""
         return case_doubt(self.region_doubt) if self.region_doubt else None
 
-    def _repr_html_(self) -> str:
-        from glioseg.pipeline.inference.case_files import notebook_html
+    def shown_scans(self) -> tuple[dict[str, Volume], list[str]]:
+        """Return the scans with no face in them, and sentences on whatever was left out."""
+        safe = self.scans_prepared and getattr(self.scans, "brain_only", True)
+        return (self.scans.volumes, []) if safe else without_faces(self.scans.volumes)
 
-        return notebook_html(self)
+    def _repr_html_(self) -> str:
+        (scans, notes), regions = self.shown_scans(), self.scheme.regions
+        mask = ShownMask("Mask", self.depths, list(dropped_marks(self.dropped)))
+        return picture_html(CaseView(self.case, scans, [mask], None, regions, self.warnings, notes))
 
 
 class Model(Protocol):

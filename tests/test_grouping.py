@@ -150,7 +150,7 @@ LAYOUTS = {
     "bids": (
         """sub-1/ses-a/anat/sub-1_ses-a_<ce-none_T1w|ce-gad_T1w|run-1_FLAIR|run-2_FLAIR|T2starw>
         sub-1/ses-a/anat/sub-1_ses-a_mod-T1w_defacemask
-        sub-1/ses-a/dwi/sub-1_ses-a_dwi
+        sub-1/ses-<a|b>/dwi/sub-1_ses-<a|b>_dwi
         derivatives/fmriprep/sub-1/ses-a/anat/sub-1_ses-a_<desc-preproc_T1w|desc-brain_mask|label-GM_probseg|desc-aseg_dseg>
         derivatives/manual/sub-1/ses-a/anat/sub-1_ses-a_space-T1w_label-tumor_mask""",
         "sub-1_ses-a;sub-1;ses-a;t1ce t1 flair;label-tumor",
@@ -166,6 +166,12 @@ LAYOUTS = {
         "<JS|BC|SS|bravo>_flair",
         "<JS|BC|SS|bravo>;<JS|BC|SS|bravo>;;flair;",
     ),
+    "numbered like descriptions": (
+        "<N1|N4|IM01|IM02|tumor1|tumor2|GM_01>_<flair|seg>\nmore/<N2|N3>/flair",
+        "<N1|N4|IM01|IM02|tumor1|tumor2|GM_01>;<N1|N4|IM01|IM02|tumor1|tumor2|GM_01>;;flair;seg\n"
+        "<N2|N3>;<N2|N3>;;flair;",
+    ),
+    "numbered series": ("anna/<series5_flair|series7_t1>", "anna;anna;;t1 flair;"),
     "single scans of several patients": (
         "<anna_flair|ben_flair|carl_t1>",
         "<anna|ben>;<anna|ben>;;flair;\ncarl;carl;;t1;",
@@ -242,7 +248,10 @@ def test_a_pattern_settles_what_names_cannot(tmp_path):
         ]
     flat = find_cases(touch(tmp_path / "flat", "a_1_<T1_post|t2>") / "{case}_{sequence}.nii.gz")
     assert [(case.id, case.sequences) for case in flat.cases] == [("a_1", ("t1ce", "t2"))]
-    for wrong, finding in (("{patinet}.nii", "Did you mean patient"), ("{case}.mha", "No image")):
+    for wrong, finding in (
+        ("{patinet}.nii", "Did you mean patient"),
+        ("{case}.mha", "does not match"),
+    ):
         with pytest.raises(InputError, match=finding):
             find_cases(root / wrong)
 

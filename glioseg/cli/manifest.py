@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import glioseg
-from glioseg.cli.options import DATA, add_check_options, add_labels
+from glioseg.cli.options import DATA, add_check_options, add_labels, given
 
 
 def define(parser: ArgumentParser) -> None:
@@ -37,13 +37,17 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from glioseg.pipeline.cases.checks import check_cases, copied_cases
+    from glioseg.pipeline.cases.checks import Review, check_cases, copied_cases, review_cases
     from glioseg.pipeline.cases.manifest import inventory, write_manifest
     from glioseg.transforms.core.errors import InputError
 
     found = glioseg.find_cases(args.data, args.labels, series=args.series)
-    problems = [*found.problems, *check_cases(found.cases, args.voxels), *copied_cases(found.cases)]
-    for line in (*inventory(found), *problems):
+    if args.voxels:
+        review = review_cases(found.cases, **given(args, "skull", "overrule"))
+    else:
+        review = Review(check_cases(found.cases), [], [])
+    problems = [*found.problems, *review.problems, *copied_cases(found.cases)]
+    for line in (*inventory(found, review.notes, review.warnings), *problems):
         print(line)
     if problems:
         raise InputError(f"{len(problems)} problems. No manifest is written until they are fixed.")

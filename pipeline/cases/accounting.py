@@ -26,15 +26,17 @@ _UNREAD = {
 }
 
 
-def own_outputs(paths: Sequence[Path]) -> tuple[set[Path], set[Path]]:
+def own_outputs(paths: Sequence[Path], root: Path) -> tuple[set[Path], set[Path]]:
     """Return the masks that `glioseg segment` wrote, with their corrections; and its other files.
 
-    They are told by its records, so scans that lie in the same folder are still found.
+    They are told by its records, so scans that lie in the same folder are still found. Records
+    above the root don't count: the scans that it saved are a data set if the user points at them.
     """
 
     @cache
     def recorded(folder: Path) -> set[str]:
-        return {path.stem for path in (folder / RECORDS).glob("*.json")}
+        records = (folder / RECORDS).glob("*.json") if folder.is_relative_to(root) else ()
+        return {path.stem for path in records}
 
     masks, extras = set(), set()
     for path in paths:

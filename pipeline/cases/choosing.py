@@ -1,6 +1,6 @@
 """Choosing a case's scans and its mask among its files, and saying why the others are not used."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
@@ -15,10 +15,10 @@ from glioseg.pipeline.cases.contents import (
     are_copies,
     content_of,
     grid_of,
-    read_single,
 )
 from glioseg.pipeline.cases.folders import File
 from glioseg.pipeline.cases.names import LABEL, UNNAMED
+from glioseg.pipeline.cases.unnamed import named_by_voxels
 from glioseg.pipeline.cases.variants import best, mask_rank, scan_preferences
 from glioseg.pipeline.cases.vocabulary import has_word
 from glioseg.transforms.core.errors import InputError
@@ -29,7 +29,6 @@ REMEDY = (
     "Move one away, list the files in a CSV file, or give a pattern such as "
     "'DATA/{patient}/{sequence}.nii.gz'."
 )
-_MOST_UNNAMED = 40  # they are all read at once
 _NOT_A_TUMOUR = {
     SCAN: "It is named as a mask, but its voxels are a scan's.",
     ANATOMY: "By its voxels, it is a mask of the brain or of its tissues, not of a tumour.",
@@ -180,7 +179,7 @@ class _Choice:
 
     def _contrast_pair(self, tied: Sequence[File]) -> dict[str, Path] | None:
         try:
-            named, passed = _named_by_voxels(tied, taken=("flair", "t2"))
+            named, passed = named_by_voxels(tied, taken=("flair", "t2"))
         except InputError:
             return None
         if passed or len(named) != 2:
@@ -200,7 +199,7 @@ class _Choice:
         masks = [file for file in self.unnamed if file not in scans]
         self.pass_over(masks, "By its voxels it is a mask, but nothing says that it is the truth.")
         try:
-            named, passed = _named_by_voxels(scans, taken=chosen)
+            named, passed = named_by_voxels(scans, taken=chosen)
         except InputError as error:
             if not chosen:
                 raise
@@ -209,29 +208,3 @@ class _Choice:
         self._note_voxels(named)
         self.passed_over += passed
         return named
-
-
-def _named_by_voxels(
-    files: Sequence[File], taken: Iterable[str]
-) -> tuple[dict[str, Path], list[PassedOver]]:
-    if len(files) > _MOST_UNNAMED:
-        raise InputError(
-            f"{len(files)} files, such as {files[0].path}, name no sequence. If each is a case, "
-            "give a pattern such as 'DATA/{patient}.nii.gz'."
-        )
-    volumes, paths, passed = {}, {}, []
-    for file in files:
-        key = file.path.name if len({f.path.name for f in files}) == len(files) else str(file.path)
-        try:
-            volumes[key], paths[key] = read_single(file.path), file.path
-        except InputError as error:
-            passed.append(
-                PassedOver(str(file.path), file.name.remark or f"It can't be used: {error}")
-            )
-    if not volumes:
-        return {}, passed
-    from glioseg.transforms.scanner.identify import name_scans
-
-    named, reasons = name_scans(volumes, taken)
-    passed += [PassedOver(str(paths[key]), reason) for key, reason in reasons.items()]
-    return {sequence: paths[key] for sequence, key in named.items()}, passed

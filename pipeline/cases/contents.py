@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Grid, Volume
+from glioseg.transforms.core.geometry import Grid
 from glioseg.transforms.core.nifti import read_header, read_volume
 
 SCAN, ANATOMY, TUMOUR = "scan", "anatomy", "tumour"
@@ -28,18 +28,13 @@ def content_of(path: Path, scan: Path | None = None) -> str | None:
         return None
     voxels = volume.voxels.ravel(order="K")
     marked = np.count_nonzero(voxels)
-    sample = voxels[:: max(marked // 20_000, 1) | 1]
-    values = np.unique(sample[sample != 0])
-    if len(np.unique(np.round(values, 1))) > _MOST_LABELS or len(values) > 100 * _MOST_LABELS:
+    is_sparse = marked < _SMALL_SHARE_OF_GRID * voxels.size
+    if not is_sparse and len(np.unique(voxels[:: marked // 20_000 | 1])) > _MOST_LABELS:
         return SCAN
     marked_ml = marked / header.volumes * header.grid.voxel_mm3 / 1000
     if marked_ml > _LARGEST_TUMOUR_ML:
         return ANATOMY
-    if (
-        scan is None
-        or marked_ml < _SMALLEST_BRAIN_ML
-        or marked < _SMALL_SHARE_OF_GRID * voxels.size
-    ):
+    if scan is None or is_sparse or marked_ml < _SMALLEST_BRAIN_ML:
         return TUMOUR
     return ANATOMY if marked_ml > _MOST_OF_THE_SCAN * _filled_ml(scan) else TUMOUR
 
@@ -71,14 +66,3 @@ def are_copies(first: Path, second: Path) -> bool:
     except InputError:
         return False
     return one.grid.same_voxels(other.grid) and np.array_equal(one.on(other.grid), other.voxels)
-
-
-def read_single(path: Path) -> Volume:
-    """Read a file that must hold one volume, as (X, Y, Z)."""
-    if (count := read_header(path).volumes) > 1:
-        raise InputError(
-            f"{path.name} holds {count} volumes. If they are sequences, declare their order under "
-            "`modality` in a dataset.json."
-        )
-    volume, _ = read_volume(path)
-    return Volume(volume.voxels[0], volume.affine)

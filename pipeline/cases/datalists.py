@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import ANY_SPLIT, Case, CaseList, Problem
+from glioseg.pipeline.cases.case import ANY_SPLIT, Case, CaseList, PassedOver, Problem
 from glioseg.pipeline.cases.entries import case_from_entry
 from glioseg.pipeline.files import read_json
 from glioseg.transforms.core.errors import InputError
@@ -20,6 +20,36 @@ _SIDES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 UNLABELLED = "unlabelled"
+_DESCRIPTION = "dataset.json"
+
+
+def descriptions(
+    top: Path, paths: Sequence[Path], images: Sequence[Path]
+) -> Iterator[tuple[Path, Mapping[str, Any], list[Path]]]:
+    """Yield each dataset.json with its content and the images under it; and those under none."""
+    # One case's folder, or imagesTr alone, is still described by the dataset.json above it.
+    near = [path for path in (top / _DESCRIPTION, top.parent / _DESCRIPTION) if path.is_file()]
+    by_folder = {p.parent: p for p in (*near, *paths) if p.name.lower() == _DESCRIPTION}
+    members: dict[Path | None, list[Path]] = defaultdict(list)
+    for path in images:
+        nearest = next((by_folder[p] for p in path.parents if p in by_folder), None)
+        members[nearest].append(path)
+    for path, own in members.items():
+        yield path or top / _DESCRIPTION, read_description(path) if path else {}, own
+
+
+def listed_under(
+    root: Path, description: Path, content: Mapping[str, Any], paths: Sequence[Path]
+) -> CaseList | None:
+    """Return the cases under the root that a dataset.json lists, or None if it lists none."""
+    found = read_described(content, description.parent, paths)
+    inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
+    if not inside and not (found.problems and description.is_relative_to(root)):
+        return None
+    used = {path.resolve() for case in inside for path in case.files}
+    reason = f"{description.name} does not list it in a usable case."
+    unlisted = [PassedOver(str(path), reason) for path in paths if path.resolve() not in used]
+    return CaseList(inside, found.problems, unlisted)
 
 
 def read_description(path: Path) -> Mapping[str, Any]:

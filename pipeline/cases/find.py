@@ -1,15 +1,19 @@
 """From whatever the user points at to cases."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from glioseg.pipeline.cases.accounting import accounted, own_outputs
 from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, refuse
-from glioseg.pipeline.cases.datalists import read_described, read_description
+from glioseg.pipeline.cases.datalists import (
+    descriptions,
+    listed_under,
+    read_described,
+    read_description,
+)
 from glioseg.pipeline.cases.datasets import with_datasets, with_distinct_ids
 from glioseg.pipeline.cases.folders import walk
 from glioseg.pipeline.cases.loose import group_files, group_masks, holds_scans
@@ -25,7 +29,6 @@ from glioseg.transforms.core.sequences import parse_series
 
 _Path = str | PathLike[str]
 
-_DESCRIPTION = "dataset.json"
 _MAX_ID_BYTES = 200
 NO_DATA = Problem("--dataset_dir", "it is not set. Give a folder of cases or a manifest.")
 
@@ -98,22 +101,19 @@ def _find(
     if root.is_file() and not is_image(root.name):
         return _listed(root, given)
     paths, top = ([root], root.parent) if root.is_file() else (list(walk(root)), root)
-    masks, extras = own_outputs(paths)
+    masks, extras = own_outputs(paths, top)
     images = [path for path in paths if is_image(path.name) and path not in extras]
     dicom = [p for p in paths if not is_image(p.name) and p not in extras and is_dicom(p)]
     masks_only = not (scans or dicom or holds_scans([p for p in images if p not in masks], top))
-    own = [
-        path
-        for path in paths
-        if is_image(path.name) and path in extras | (set() if masks_only else masks)
-    ]
-    found = CaseList([], [], [PassedOver(str(path), "glioseg wrote it.") for path in own])
-    images = sorted(set(images) - set(own))
-    for description, content, members in _descriptions(top, paths, images):
-        part = _described(content, description, members, root)
+    own = {path for path in extras if is_image(path.name)} | (set() if masks_only else masks)
+    found = CaseList([], [], [PassedOver(str(path), "glioseg wrote it.") for path in sorted(own)])
+    images = [path for path in images if path not in own]
+    for description, content, members in descriptions(top, paths, images):
         if pattern:
             part = match_pattern(pattern, members, top, not scans)
-        elif not part:
+        elif listed := listed_under(root, description, content, members):
+            part = listed
+        else:
             part = group_masks(members, top) if masks_only else group_files(members, top, not scans)
         found += with_schemes(part, content, given)
     found = with_schemes(with_studies(found, [] if pattern else dicom, top, series), {}, given)
@@ -131,36 +131,6 @@ def _listed(path: Path, given: LabelScheme | None) -> CaseList:
     folders = (path.parent / name for name in ("imagesTr", "imagesTs", "labelsTr", "labelsTs"))
     paths = [each for folder in folders for each in walk(folder) if is_image(each.name)]
     return with_schemes(read_described(content, path.parent, paths), content, given)
-
-
-def _descriptions(
-    top: Path, paths: Sequence[Path], images: Sequence[Path]
-) -> Iterator[tuple[Path, Mapping[str, Any], list[Path]]]:
-    """Yield each dataset.json with its content and the images under it; and those under none."""
-    # One case's folder, or imagesTr alone, is still described by the dataset.json above it.
-    near = [path for path in (top / _DESCRIPTION, top.parent / _DESCRIPTION) if path.is_file()]
-    descriptions = {p.parent: p for p in (*near, *paths) if p.name.lower() == _DESCRIPTION}
-    members: dict[Path | None, list[Path]] = defaultdict(list)
-    for path in images:
-        members[next((descriptions[p] for p in path.parents if p in descriptions), None)].append(
-            path
-        )
-    for path, own in members.items():
-        yield path or top / _DESCRIPTION, read_description(path) if path else {}, own
-
-
-def _described(
-    content: Mapping[str, Any], description: Path, paths: Sequence[Path], root: Path
-) -> CaseList | None:
-    """Return the cases under the root that a dataset.json lists, or None if it lists none."""
-    found = read_described(content, description.parent, paths)
-    inside = [case for case in found.cases if any(p.is_relative_to(root) for p in case.files)]
-    if not inside and not found.problems:
-        return None
-    used = {path.resolve() for case in inside for path in case.files}
-    reason = f"{description.name} does not list it in a usable case."
-    unlisted = [PassedOver(str(path), reason) for path in paths if path.resolve() not in used]
-    return CaseList(inside, found.problems, unlisted)
 
 
 def usable(found: CaseList, scans: bool = True) -> CaseList:

@@ -15,10 +15,10 @@ from glioseg.pipeline.cases.names import (
     Name,
     describes_mask,
     read_name,
-    read_names,
 )
+from glioseg.pipeline.cases.neighbours import read_names
 from glioseg.pipeline.cases.visits import is_person, visit_span
-from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
+from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word, skeleton
 from glioseg.transforms.core.nifti import stem
 from glioseg.transforms.core.sequences import SEQUENCES, is_acquisition_word, words
 
@@ -90,6 +90,8 @@ class _Tree:
             for depth in range(len(folder) + 1):
                 self.roles[folder[:depth]].update(name.role for name in names.values())
         self._series = cache(self._read_series)
+        self._series_roles = cache(self._read_series_roles)
+        self._only_describes = cache(self._read_only_describes)
 
     @cached_property
     def children(self) -> dict[Parts, list[Parts]]:
@@ -127,17 +129,20 @@ class _Tree:
         held = self._sequences(folder)
         return name if name.role != UNNAMED and held <= agreeing and len(held) < 2 else None
 
+    def _read_series_roles(self, parent: Parts) -> set[str]:
+        return {series.role for each in self.children[parent] if (series := self._series(each))}
+
     def _wrapper(self, folder: Parts) -> Name | None:
         """Return the name of a folder that holds one unnamed series among its case's others."""
         siblings = self.children[folder[:-1]]
         if self.roles[folder] != {UNNAMED: 1} or is_person(folder[-1]):
             return None
-        named = {series.role for each in siblings if (series := self._series(each))}
+        named = self._series_roles(folder[:-1])
         numbered = folder[-1].isdecimal() or is_word(vocab.SERIES, folder[-1].lower())
         among_numbers = numbered and len(siblings) <= MOST_SERIES
         return read_name(folder[-1]) if len(named & set(SEQUENCES)) > 1 or among_numbers else None
 
-    def _only_describes(self, folder: Parts) -> bool:
+    def _read_only_describes(self, folder: Parts) -> bool:
         """Tell whether a folder is such as `nifti`, or one of a tool's inside a case's own."""
         name, parts = folder[-1], words(folder[-1])
         if folder[-2:-1] == ("derivatives",) and not is_person(name):  # a pipeline, in BIDS
@@ -145,6 +150,10 @@ class _Tree:
         if vocab.are_initials(name):
             return False
         known = [is_word(vocab.DESCRIBING, word) or is_acquisition_word(word) for word in parts]
+        if all(known) and has_digit(name):  # N4 may be a correction, but not beside N1 and N2
+            return [skeleton(each[-1]) for each in self.children[folder[:-1]]].count(
+                skeleton(name)
+            ) < 2
         if all(known) or (has_word(vocab.MASK, parts) and all(map(describes_mask, parts))):
             return True
         beside_scans = any(n.role in SEQUENCES for n in self.names.get(folder[:-1], {}).values())

@@ -168,6 +168,7 @@ def _are_one_patient_s(files: Sequence[File], folder: str, repeats: bool) -> boo
     """Tell whether names that all differ are those of series, as a scanner's export has them."""
     shared = shared_length(words(file.name.lead) for file in files)
     leads = [" ".join(words(file.name.lead)[shared:]) for file in files]
+    leads = [re.sub(rf"\b{vocab.SERIES}\b", "0", lead) for lead in leads]
     owners = {file.name.owner for file in files} - {""}
     in_folder_s_name = all(bears(file.name.text, folder) for file in files)
     one_series = len(owners) > 1 and len(set(map(skeleton, owners))) == 1

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 from glioseg.pipeline.cases.adopting import adopt, group_unnamed, is_patient_s
-from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem
+from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem
 from glioseg.pipeline.cases.choosing import REMEDY, choose
 from glioseg.pipeline.cases.contents import SCAN, content_of
 from glioseg.pipeline.cases.folders import File, read_paths
@@ -59,10 +60,15 @@ def holds_scans(paths: Sequence[Path], root: Path) -> bool:
 
 
 def _cases(groups: Sequence[Group], root: Path, needs_mask: bool) -> CaseList:
-    parts = (
-        CaseList([], [Problem(case.id, f"{group.finding} {REMEDY}")])
-        if group.finding
-        else choose(case, group.files, needs_mask)
-        for case, group in zip(identify(groups, root), groups, strict=True)
-    )
-    return CaseList.joined(parts)
+    named = list(zip(identify(groups, root), groups, strict=True))
+    seen = {case.patient for case, group in named if any(file.is_scan for file in group.files)}
+
+    def part(case: Case, group: Group) -> CaseList:
+        if group.finding:
+            return CaseList([], [Problem(case.id, f"{group.finding} {REMEDY}")])
+        found = choose(case, group.files, needs_mask)
+        # A visit with only other kinds of scan fails nothing, if its patient has a case.
+        is_aside = case.patient in seen and all(file.role == OTHER for file in group.files)
+        return replace(found, problems=[]) if is_aside else found
+
+    return CaseList.joined(starmap(part, named))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import Case, CaseList
+from glioseg.pipeline.cases.case import Case, CaseList, Problem
 from glioseg.pipeline.cases.datalists import UNLABELLED
 from glioseg.pipeline.cases.patients import patient_keys
 from glioseg.pipeline.cases.splits import HELD_OUT_SHARES, split_cases
@@ -14,20 +14,27 @@ from glioseg.pipeline.files import read_json, write_record
 from glioseg.transforms.core.errors import InputError
 
 
-def inventory(found: CaseList) -> Iterator[str]:
-    """Yield lines that count the cases by kind, and list every choice and every unused file."""
+def inventory(
+    found: CaseList, notes: Sequence[Problem] = (), warnings: Sequence[Problem] = ()
+) -> Iterator[str]:
+    """Yield lines that count the cases by kind, and list every choice and every unused file.
+
+    Args:
+        notes, warnings: what checks of the cases have added to their own.
+    """
     cases = found.cases
     yield f"{len(cases)} cases of {len(patient_keys(case.patient for case in cases))} patients"
     kinds = Counter((c.dataset, c.sequences, c.label and str(c.scheme or "unknown")) for c in cases)
     for (dataset, sequences, scheme), count in kinds.most_common():
         where, mask = f" in {dataset}" * bool(dataset), f"labels {scheme}" if scheme else "no mask"
         yield f"{count:>6}{where} with {', '.join(sequences)}; {mask}"
-    yield from (f"{case.id}: {note}" for case in cases for note in case.notes.splitlines())
+    own = [Problem(case.id, note) for case in cases for note in case.notes.splitlines()]
+    yield from (f"Note: {note}" for note in dict.fromkeys([*own, *notes]))
     if found.passed_over:
         yield f"Image files passed over: {len(found.passed_over)}"
         yield from (f"  {file}" for file in sorted(found.passed_over))
-    for case in cases:
-        yield from (f"Warning: {case.id}: {warning}" for warning in case.warnings.splitlines())
+    own = [Problem(case.id, warning) for case in cases for warning in case.warnings.splitlines()]
+    yield from (f"Warning: {warning}" for warning in dict.fromkeys([*own, *warnings]))
     if lacking := [case.id for case in cases if "flair" not in case.sequences]:
         yield f"Warning: without FLAIR, the whole tumour is less reliable: {', '.join(lacking)}."
 

@@ -1,10 +1,10 @@
 """What a file's name says: what it holds, whose it is, and what was done to it."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 
 from glioseg.pipeline.cases import vocabulary as vocab
 from glioseg.pipeline.cases.published import read_published
@@ -12,7 +12,6 @@ from glioseg.pipeline.cases.visits import is_visit, visit_span
 from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.sequences import (
-    SEQUENCES,
     is_acquisition_word,
     is_sequence_word,
     other_kind,
@@ -59,11 +58,13 @@ def role_in(text: str) -> tuple[str, str]:
     parts = words(text)
     is_mask = has_word(vocab.MASK, parts)
     of_brain = r"\b(brain|bet|hdbet|head|skull) ?masks?\b|\bmask (brain|bet|head|skull)\b"
-    if has_word(vocab.ANATOMY, parts[-3:]) or re.search(of_brain, " ".join(parts)):
+    last = takewhile(lambda word: not (word.isdecimal() or sequence_of_word(word)), reversed(parts))
+    if has_word(vocab.ANATOMY, last) or re.search(of_brain, " ".join(parts)):
         return OTHER, "By its name, it is a mask of the brain or of its tissues, not of a tumour."
     if has_word(vocab.PREDICTION, parts):
         return PREDICTION, "By its name, it is a prediction, which is no truth."
-    if parts and is_word(vocab.TEMPLATE, parts[0]) and not has_digit("".join(parts[1:2])[:1]):
+    is_numbered = any(has_digit(word) and not describes_scan(word) for word in parts)
+    if has_word(vocab.TEMPLATE, parts[:1]) and not is_numbered:
         return OTHER, "By its name, it is a template, not a patient's scan."
     if is_mask:
         return LABEL, ""
@@ -73,52 +74,6 @@ def role_in(text: str) -> tuple[str, str]:
         return sequence_in(text) or UNNAMED, ""
     except InputError as error:
         return UNNAMED, str(error)
-
-
-def read_names(texts: Iterable[str]) -> dict[str, Name]:
-    """Read the names in one folder, without their endings, each in the light of the others.
-
-    What several sequences' names begin or end with is part of no sequence's name: beside
-    `p1_t1_flair` and `p1_t1_t2`, the first `t1` is a time point.
-    """
-    fronts = {text: _front(text) for text in texts}
-    company: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
-    for front, sequence in fronts.values():
-        company[front] |= {sequence} - {None}
-    names = []
-    for text, (front, _) in fronts.items():
-        needed = 2 if front[-1:] in (("t1",), ("t2",)) else 3
-        name = read_name(text, len(front) * (len(company[front]) >= needed))
-        is_lone = company[front] == {"t1"} and company.get(front[:-1])
-        names.append(_with_contrast(name, front[-1]) if front and is_lone else name)
-    tails = {name.tail for name in names if name.role in ("flair", "t2")} - {""}
-    led = {name.role for name in names if name.lead and not has_digit(name.lead)} - {UNNAMED}
-    for n, name in enumerate(names):
-        if name.tail in tails and name.role == "t1ce":  # t1_p1_post beside flair_p1_post
-            names[n] = replace(name, role=role_in(name.text.removesuffix(name.tail))[0])
-        elif name.role in led and not name.owner and name.text.startswith(name.literal):
-            names[n] = replace(name, lead=name.literal)  # BC_flair beside JS_flair
-    return {name.text: name for name in names}
-
-
-def _with_contrast(name: Name, word: str) -> Name:
-    """Read `p1_post_t1`, beside `p1_flair`, as T1 after contrast and not as another visit."""
-    if word not in ("pre", "post", "c") or not name.lead.lower().endswith(word):
-        return name
-    lead = name.lead[: -len(word)].rstrip(" _-.")
-    return replace(name, role="t1" if word == "pre" else "t1ce", lead=lead, literal=lead)
-
-
-def _front(text: str) -> tuple[tuple[str, ...], str | None]:
-    """Return the words before a name's last sequence, and that sequence; nothing for a mask."""
-    parts = words(text)
-    found = [n for n, word in enumerate(parts) if _sequence_of(word)]
-    if not found or has_word(vocab.MASK, parts):
-        return ("",), None
-    return tuple(parts[: found[-1]]), _sequence_of(parts[found[-1]])
-
-
-_sequence_of = cache(sequence_of_word)
 
 
 def read_name(text: str, shared: int = 0) -> Name:
@@ -145,10 +100,9 @@ def read_name(text: str, shared: int = 0) -> Name:
     literal = "_".join(filter(None, _around(tokens, anchor, _names_role, shared)))
     if anchor == len(parts):
         literal = text
-        tokens = tokens[:-1] if re.search(r"._000\d$", text) else tokens  # nnU-Net's channels
+        tokens = list(re.finditer(r"[^\W_]+", re.sub(r"(?<=.)_000\d$", "", text)))  # nnU-Net's
         anchor = len(tokens)
-    describes = describes_scan if role in SEQUENCES else describes_mask
-    describes = _describes_other if role == OTHER else describes
+    describes = _DESCRIBES.get(role, describes_scan)
     lead, _ = _around(tokens, anchor, describes, shared)
     if role in (LABEL, PREDICTION):  # as in mask_p1_flair
         lead = re.sub(rf"(?i)^(({vocab.MASK}|{vocab.PREDICTION})[\W_]+)+", "", lead)
@@ -158,12 +112,14 @@ def read_name(text: str, shared: int = 0) -> Name:
 def _begins_with_visit(description: str) -> bool:
     """Tell `sub-1_baseline_flair`, which only looks like BIDS, from the real thing."""
     first = description.partition("_")[0]
-    return 0 in visit_span(description) or (is_visit(first) and not _sequence_of(first.lower()))
+    return 0 in visit_span(description) or (is_visit(first) and not sequence_of_word(first.lower()))
 
 
 def _anchor(parts: Sequence[str], role: str) -> int:
     """Return the place of the word that gives the role, or the number of words if none does."""
-    sure = [n for n, word in enumerate(parts) if _sequence_of(word) or is_word(vocab.MASK, word)]
+    sure = [
+        n for n, word in enumerate(parts) if sequence_of_word(word) or is_word(vocab.MASK, word)
+    ]
     if sure:
         return sure[-1]
     hints = (n for n, word in enumerate(parts) if role != UNNAMED and role_in(word)[0] == role)
@@ -178,7 +134,7 @@ def _around(
     while first and describes(word := parts[first - 1]):
         # In front, these tell patients or visits apart: patient_c_flair, p1_post_flair.
         qualifies = (
-            first < anchor and is_sequence_word(parts[first]) and not _sequence_of(parts[first])
+            first < anchor and is_sequence_word(parts[first]) and not sequence_of_word(parts[first])
         )
         is_owner = not qualifies and (word == "c" or (first > 1 and word in ("pre", "post", "no")))
         if is_owner or (first <= shared and is_sequence_word(word)):
@@ -186,16 +142,10 @@ def _around(
         first -= 1
     while last < len(parts) and describes(parts[last]):
         last += 1
-    return _spanned(tokens[:first], from_start=True), _spanned(tokens[last:], to_end=True)
-
-
-def _spanned(tokens: _Tokens, from_start: bool = False, to_end: bool = False) -> str:
-    if not tokens:
-        return ""
-    text = tokens[0].string
-    start, end = 0 if from_start else tokens[0].start(), None if to_end else tokens[-1].end()
-    opened = text[start:] if end is None else text[start : end + (text[end : end + 1] == ")")]
-    return opened.strip(" _-.")
+    text = tokens[0].string if tokens else ""
+    before = text[: tokens[first].start()] if first < len(tokens) else text
+    after = text[tokens[last - 1].end() :] if last < len(tokens) else ""
+    return before.strip(" _-.") if first else "", after.strip(" _-.")
 
 
 def _tail(tokens: _Tokens, describes: Callable[[str], bool]) -> str:
@@ -213,7 +163,7 @@ def _tail(tokens: _Tokens, describes: Callable[[str], bool]) -> str:
         else:
             runs.append([])
         previous = word
-    return "_".join(_spanned(run) for run in runs if run)
+    return "_".join(run[0].string[run[0].start() : run[-1].end()] for run in runs if run)
 
 
 @cache
@@ -224,7 +174,7 @@ def _names_role(word: str) -> bool:
 @cache
 def describes_scan(word: str) -> bool:
     """Tell whether a lower-case word in a scan's name describes it, and so names no one."""
-    known = is_word(f"{vocab.DESCRIBING}|{vocab.SERIES}|{vocab.TUMOUR}", word)
+    known = is_word(f"{vocab.DESCRIBING}|{vocab.TUMOUR}", word)
     return known or is_sequence_word(word) or is_acquisition_word(word)
 
 
@@ -234,8 +184,12 @@ def describes_mask(word: str) -> bool:
     return describes_scan(word) or is_word(vocab.OF_A_MASK, word)
 
 
-def _describes_other(word: str) -> bool:
-    return describes_mask(word) or bool(other_kind(word))
+_DESCRIBES: dict[str, Callable[[str], bool]] = {
+    LABEL: describes_mask,
+    PREDICTION: describes_mask,
+    UNNAMED: lambda word: describes_mask(word) or is_word(vocab.SERIES, word),
+    OTHER: lambda word: describes_mask(word) or bool(other_kind(word)),
+}
 
 
 def without_mask_words(text: str) -> str:

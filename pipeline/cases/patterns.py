@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from glioseg.pipeline.cases.case import Case, CaseList, PassedOver
@@ -38,11 +37,8 @@ def match_pattern(pattern: str, paths: Sequence[Path], root: Path, needs_mask: b
             groups[tuple(fields.get(key, "") for key in _FIELDS[:3])].append(file)
         else:
             unmatched.append(PassedOver(str(path), f"It does not match the pattern {pattern}."))
-    if not groups:
-        example = f", such as {paths[0].relative_to(root)}," if paths else ""
-        raise InputError(f"No image file under {root}{example} matches the pattern {pattern}.")
     parts = (choose(_case(*key), files, needs_mask) for key, files in groups.items())
-    return replace(found := CaseList.joined(parts), passed_over=found.passed_over + unmatched)
+    return CaseList.joined(parts) + CaseList([], [], unmatched)
 
 
 def _case(patient: str, visit: str, case: str) -> Case:

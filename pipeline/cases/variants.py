@@ -33,7 +33,7 @@ def best(files: Sequence[File], preferences: Sequence[Preference]) -> tuple[list
 def mask_rank(file: File) -> tuple[bool, ...]:
     """Sort masks: the whole tumour before a part; corrected before plain before automatic."""
     about, is_automatic = file.about, has_word(vocab.AUTOMATIC, file.about)
-    is_corrected = has_word(f"{vocab.CORRECTED}|{vocab.CONSENSUS}", set(about) - {"uncorrected"})
+    is_corrected = has_word(f"{vocab.CORRECTED}|{vocab.CONSENSUS}", about)
     return (
         has_word(vocab.TUMOUR_PART, about),
         not is_corrected,

@@ -6,26 +6,32 @@ from functools import cache
 
 # What a file holds.
 MASK = (
-    r"(d?seg|segm|segs|segmentations?|gt|truth|groundtruth|labels?|masks?|annotations?)\d?"
+    r"d?seg|segm|segs|segmentations?|gt|truth|groundtruth|labels?|masks?|annotations?"
     r"|labelst[rs]|labelmap|segmask|(tumou?r|lesion)(mask|seg|segmentation|label)"
 )
-TUMOUR = r"tumou?r\w*|lesions?\w*|whole|wt|gt|truth|groundtruth|[rv]ois?|gtv|abnormality"
+TUMOUR = (
+    r"(tumou?r|lesion)(s|mask|seg|segmentation|label)?"
+    r"|whole|wt|gt|truth|groundtruth|[rv]ois?|gtv|abnormality"
+)
 TUMOUR_PART = r"o?edema|enhancing|necrosis|necrotic|core|cavity|et|tc|ed|ncr|ctv|ptv"
 ANATOMY = (
-    r"(brain|head|deface|bet)mask|tissues?|[wg]m|csf|wmh|ventricles?|parenchyma|parc\w*|probseg"
+    r"(brain|head|deface|bet)mask|tissues?|[wg]m|csf|wmh|ventricles?|parenchyma|parcellation|probseg"
     r"|aparc|aseg|wmparc|synthseg|pve\w*|ribbon"
 )
-PREDICTION = r"preds?|predict\w+|prob|probs|probabilit\w+|inference"
-TEMPLATE = r"tpl|templates?|atlas|atlases|mni\w*|icbm\w*|sri\w*|colin\w*"
+PREDICTION = r"preds?|predict[a-z]+|prob|probs|probabilit[a-z]+|inference"
+TEMPLATE = r"tpl|templates?|atlas|atlases|mni(152\w*|305)?|icbm(152)?|sri(24)?|colin27"
 
 # What was done to a scan, and how a mask was made.
 STRIPPED = r"brain|bet|hdbet|ss|strip|stripped|skullstrip\w*|masked|extracted"
 PROCESSED = (
-    r"bias\w*|n[34](itk)?|bc|nu|restore|denoised|norm|normali[sz]ed|z?scored?|unstripped|defaced"
+    r"bias[a-z]*|n[34](itk)?|bc|nu|restore|denoised|norm|normali[sz]ed|z?scored?|unstripped|defaced"
     r"|(co)?reg|(co)?registered|aligned|warped|resampled|resliced|reorient(ed)?|crop|cropped"
     r"|(pre)?proc|(pre)?processed|prep|rai|ras|lps|r2s|\dmm|\w+space|derivatives|copy|backup"
 )
-CORRECTED = r"corr|\w*corrected|corrections?|edit|edited|fixed|manual\w*|revised|reviewed|final"
+CORRECTED = (
+    r"corr|(?!un|non)[a-z]*corrected|corrections?|edit|edited|fixed|manual[a-z]*|revised|reviewed"
+    r"|final"
+)
 CONSENSUS = r"consensus|expert|refined|approved"
 AUTOMATIC = r"auto|automat\w+|approx|draft|initial|uncorrected|old"
 _MAKER = r"(rater|reader|observer|annotator)\w*"
@@ -38,7 +44,7 @@ _FILLERS = (
     r"|nii|gz|seg|nifti|niftis|nrrd|mha|converted|anat|anatomical|struct|structural|series"
     r"|skull|head|volume|resources|files|dicom|dcm|and|of"
 )
-SERIES = r"(series|serie|ser|se|seq|sequence|im|run)\d+"
+SERIES = r"(series|serie|ser|se|seq|sequence|im)\d+"
 
 # Folders that hold many patients, or none.
 GRADES = r"hgg|lgg"

@@ -55,9 +55,6 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-is_nifti = is_image
-
-
 def is_path(source: Source) -> bool:
     """Tell whether a source is a file's path, and not an image in memory."""
     return isinstance(source, str | PathLike)

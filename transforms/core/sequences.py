@@ -1,6 +1,7 @@
 """The four MRI sequences, and how people and scanners spell them in files and DICOM series."""
 
 import re
+from functools import lru_cache
 
 from glioseg.transforms.core.errors import InputError, suggestion
 
@@ -47,6 +48,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.lower())
 
 
+@lru_cache(2**14)
 def sequence_of_word(word: str) -> str | None:
     """Return the sequence that one lower-case word names beyond doubt, as `t1gd` does."""
     return next((key for key, pattern in _WORDS.items() if re.fullmatch(pattern, word)), None)

@@ -20,9 +20,7 @@ from .pipeline.scoring.evaluate import evaluate as evaluate
 from .pipeline.scoring.outputs import Evaluation as Evaluation
 from .pipeline.studies.study import Study as Study
 from .pipeline.studies.study import study as study
-from .pipeline.training.batches import OrderedBatches as OrderedBatches
 from .pipeline.training.batches import ShuffledBatches as ShuffledBatches
-from .pipeline.training.batches import VolumeBatches as VolumeBatches
 from .pipeline.training.board import TensorBoardHandler as TensorBoardHandler
 from .pipeline.training.cache import cache_folder as cache_folder
 from .pipeline.training.checkpoints import CheckpointHandler as CheckpointHandler
@@ -47,6 +45,8 @@ from .pipeline.training.steps import needs_loss_scaling as needs_loss_scaling
 from .pipeline.training.steps import on_device as on_device
 from .pipeline.training.steps import replicated as replicated
 from .pipeline.training.validation import ValidationMetrics as ValidationMetrics
+from .pipeline.training.validation_batches import OrderedBatches as OrderedBatches
+from .pipeline.training.validation_batches import VolumeBatches as VolumeBatches
 from .transforms.augment import RandBrightnessBatchd as RandBrightnessBatchd
 from .transforms.augment import RandMRIBatchd as RandMRIBatchd
 from .transforms.augment import RandSpatialBatchd as RandSpatialBatchd

@@ -18,7 +18,7 @@ from glioseg.transforms.core.errors import InputError, unwrapped
 
 _DATA = ("train::dataloader", "validate::dataloader", "cohort")
 _HANDLERS = "train::trainer::train_handlers"
-_WITHOUT_HANDLERS = {_HANDLERS: [], "validate::evaluator::val_handlers": []}
+_WITHOUT_HANDLERS: dict[str, Any] = {_HANDLERS: [], "validate::evaluator::val_handlers": []}
 
 
 def build_engines(config: Config) -> TrainingLoop:

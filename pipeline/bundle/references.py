@@ -49,7 +49,7 @@ def overridden(raw: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
 
 def entries(raw: Mapping[str, Any]) -> dict[str, Any]:
     """Return the top-level entries, with those of `train` and `validate` under their full ids."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for id_, value in raw.items():
         is_section = id_ in SECTIONS and isinstance(value, dict)
         flat |= {f"{id_}::{key}": v for key, v in value.items()} if is_section else {id_: value}

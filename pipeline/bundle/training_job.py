@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,14 @@ from glioseg.pipeline.files import claimed, write_record
 from glioseg.pipeline.model_folders import PROVENANCE, WEIGHTS, is_legacy_run
 from glioseg.pipeline.progress import log
 from glioseg.pipeline.training.cache import RUN_CACHE
+from glioseg.pipeline.training.checkpoints import CHECKPOINT
 from glioseg.pipeline.training.cohort import LOADER_SCHEME, cases_of, items_of
 from glioseg.pipeline.training.history import Row, described
 from glioseg.pipeline.training.loop import TrainingLoop
 from glioseg.pipeline.training.truth import warn_without_enhancement
 from glioseg.transforms.core.errors import InputError
+
+Provenance = Mapping[str, Any]
 
 _OTHER_RUN = "a different run; what differs is {}. To train on from its weights, add --from"
 
@@ -42,51 +46,55 @@ def train(config: Config) -> Path:
     sides = _sides(config)
     identity = run_folder.data_fingerprint(config)
     identity |= {} if is_legacy else run_folder.recipe_fingerprint(recipe)
-
-    def conflict(earlier: Mapping[str, Any]) -> str | None:
-        stored = earlier.get("fingerprint", {})
-        names = identity if is_legacy else stored | identity
-        changed = sorted(name for name in names if stored.get(name) != identity.get(name))
-        return _OTHER_RUN.format(", ".join(changed)) if changed else None
-
     with ExitStack() as stack:
+        conflict = partial(_conflict, identity, is_legacy)
         claim = claimed(folder, PROVENANCE, run_folder.RUN_FILES, conflict)
         (provenance,) = gathered([] if rank() else [stack.enter_context(claim)])
         if provenance and "kept" in provenance and (folder / WEIGHTS).exists():
             log.info("%s is finished, at %s", folder, described(provenance["kept"]))
-            fine_tuning.report(folder)
-            return folder
-        engines.prepare()
-        provenance = provenance or (
-            run_folder.new_provenance(config, sides)
-            | {"fingerprint": identity}
-            | plan_steps(config, engines)
-        )
-        if rank() == 0 and not is_legacy:
-            write_record(folder / PROVENANCE, provenance)
-            run_folder.write_bundle(config, recipe, sides, folder)
-        wait_for_all()
-        if provenance["epochs"] != config["epochs"]:
-            length = dict.fromkeys(("epochs", "train::trainer::max_epochs"), provenance["epochs"])
-            engines = build_engines(with_same_data(config, length))
-        kept = _run(config, engines, provenance["steps_per_epoch"], sides["validation"])
-        if rank() == 0:
-            write_graphs(folder, _sample_images(config))
-            write_record(folder / PROVENANCE, provenance | {"kept": kept})
-            shutil.rmtree(folder / RUN_CACHE, ignore_errors=True)
-            log.info("%s holds the weights of %s", folder, described(kept))
-            fine_tuning.report(folder)
+        else:
+            engines.prepare()
+            if not provenance:
+                provenance = run_folder.new_provenance(config, sides) | {"fingerprint": identity}
+                provenance |= plan_steps(config, engines)
+            if rank() == 0 and not is_legacy:
+                write_record(folder / PROVENANCE, provenance)
+                run_folder.write_bundle(config, recipe, sides, folder)
+            wait_for_all()
+            kept = _run(config, engines, provenance, sides["validation"])
+            if rank() == 0:
+                _finish(config, provenance | {"kept": kept}, folder)
+    if rank() == 0:
+        fine_tuning.report(folder)
     return folder
 
 
-def _run(config: Config, engines: TrainingLoop, steps: int, validation: list[Case]) -> Row:
+def _conflict(identity: Mapping[str, str], is_legacy: bool, earlier: Provenance) -> str | None:
+    """Say how a folder's run differs from this one. `_own_recipe` checks 0.1.0's settings."""
+    stored = earlier.get("fingerprint", {})
+    names = identity if is_legacy else {**stored, **identity}
+    changed = sorted(name for name in names if stored.get(name) != identity.get(name))
+    return _OTHER_RUN.format(", ".join(changed)) if changed else None
+
+
+def _run(config: Config, engines: TrainingLoop, plan: Provenance, validation: list[Case]) -> Row:
+    if plan["epochs"] != config["epochs"]:  # so that every schedule spans the planned epochs
+        length = dict.fromkeys(("epochs", "train::trainer::max_epochs"), plan["epochs"])
+        engines = build_engines(with_same_data(config, length))
     if not config["init_from"]:
-        return engines.run(steps)
+        return engines.run(plan["steps_per_epoch"])
     log.info("Fine-tuning at a learning rate of %g.", config["learning_rate"])
     comparison = fine_tuning.Comparison(config, validation, Path(config["output_dir"]))
-    kept = engines.run(steps, comparison.start)
+    kept = engines.run(plan["steps_per_epoch"], comparison.start)
     comparison.conclude()
     return kept
+
+
+def _finish(config: Config, provenance: Provenance, folder: Path) -> None:
+    write_graphs(folder, _sample_images(config))
+    write_record(folder / PROVENANCE, provenance)  # last, as its `kept` marks a finished run
+    shutil.rmtree(folder / RUN_CACHE, ignore_errors=True)
+    log.info("%s holds the weights of %s", folder, described(provenance["kept"]))
 
 
 def _sample_images(config: Config) -> Iterator[Any]:
@@ -100,6 +108,8 @@ def _own_recipe(config: Config, folder: Path) -> Config:
     """Go on with a run of 0.1.0 by its own recipe, since the bundles' defaults have changed."""
     given = sorted(config.given)
     circumstances = {id_: config.raw[id_] for id_ in given if id_ in run_folder.CIRCUMSTANCES}
+    if (folder / CHECKPOINT).exists():  # the weights that it started from may have been replaced
+        circumstances["init_from"] = None
     own = Config.read(folder, "train", {}).changed(circumstances | {"output_dir": str(folder)})
     changed = [id_ for id_ in given if look_up(config.raw, id_) != look_up(own.raw, id_)]
     if changed := changed + ["the bundle"] * (own.bundle != config.bundle):

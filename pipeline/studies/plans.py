@@ -95,7 +95,7 @@ def fold_variants(base: Config, folds: int, folder: Path) -> list[Variant]:
         )
     fresh = [case for case in cases if case not in known]
     # The datalists name each case's mask, wherever it came from.
-    changes = {"keep": "last", "masks": None, "tumour_free": [], "labels": None}
+    changes: dict[str, Any] = {"keep": "last", "masks": None, "tumour_free": [], "labels": None}
     variants = []
     for number, sides in enumerate(fold_cases(fresh, folds, base["split_seed"]), 1):
         value = f"{number}of{folds}"

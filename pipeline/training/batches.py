@@ -10,7 +10,7 @@ from monai.data import Dataset
 from monai.transforms import Compose, apply_transform
 
 from glioseg.pipeline.cases.case import Problem, refuse
-from glioseg.pipeline.compute import fits_on, own_share, rank, world_size
+from glioseg.pipeline.compute import fits_on, rank, world_size
 from glioseg.pipeline.progress import progress
 from glioseg.pipeline.threads import prefetch
 from glioseg.pipeline.training.determinism import random_steps, steps_of
@@ -59,7 +59,7 @@ def _stacked(samples: Sequence[Batch]) -> Batch:
     return {key: torch.stack([sample[key] for sample in samples]).float() for key in KEYS}
 
 
-class _Samples:
+class HeldSamples:
     """Some of a dataset's samples, held as they are before its first random transform."""
 
     def __init__(self, dataset: Dataset, indices: Sequence[int], device: torch.device) -> None:
@@ -75,6 +75,7 @@ class _Samples:
         self._stacks = {key: s.to(device) for key, s in stacks.items()} if resident else stacks
 
     def take(self, places: torch.Tensor) -> Batch:
+        """Return a float32 batch of the samples at these places among those that are held."""
         if not self._rest:
             places = places.to(self._stacks["image"].device, non_blocking=True)
             return {key: stack[places] for key, stack in self._stacks.items()}
@@ -82,18 +83,6 @@ class _Samples:
         for step in self._rest:
             items = apply_transform(step, items)
         return _stacked([_tensors(item) for item in items])
-
-
-def _validation_share(dataset: Dataset) -> Sequence[int]:
-    """Return this process's cases. One with none takes the first, as the others would wait."""
-    everything = range(len(dataset))
-    return own_share(everything) or everything[:1]
-
-
-def _identities(dataset: Dataset, indices: Sequence[int]) -> dict[str, list[Any]]:
-    items = [dataset.data[index] for index in indices]
-    names = {key: [item.get(key, "") for item in items] for key in ("case", "dataset")}
-    return {"position": list(indices), **names}
 
 
 def batch_count(samples: int, batch_size: int) -> int:
@@ -126,8 +115,8 @@ class ShuffledBatches:
         self.dataset, self.batch_size, self.device = dataset, batch_size, device
 
     @cached_property
-    def _samples(self) -> _Samples:
-        return _Samples(self.dataset, range(len(self.dataset)), self.device)
+    def _samples(self) -> HeldSamples:
+        return HeldSamples(self.dataset, range(len(self.dataset)), self.device)
 
     def prepare(self) -> None:
         """Read every case, and refuse the bad ones together."""
@@ -139,61 +128,3 @@ class ShuffledBatches:
     def __iter__(self) -> Iterator[Batch]:
         for indices in shuffled(len(self.dataset), len(self), shared_generator()):
             yield self._samples.take(indices)
-
-
-class OrderedBatches:
-    """A loader of this process's share of the samples, for validation.
-
-    It takes the arguments of `ShuffledBatches`. A batch also lists each sample's `position`, `case`
-    and `dataset`.
-    """
-
-    def __init__(self, dataset: Dataset, batch_size: int, device: torch.device) -> None:
-        self.dataset, self.batch_size, self.device = dataset, batch_size, device
-        self._indices = _validation_share(dataset)
-
-    @cached_property
-    def _samples(self) -> _Samples:
-        return _Samples(self.dataset, self._indices, self.device)
-
-    def prepare(self) -> None:
-        """Read every case, and refuse the bad ones together."""
-        _ = self._samples if self._indices else None
-
-    def __len__(self) -> int:
-        return -(-len(self._indices) // self.batch_size)
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for start in range(0, len(self._indices), self.batch_size):
-            indices = self._indices[start : start + self.batch_size]
-            batch = self._samples.take(start + torch.arange(len(indices)))
-            yield batch | _identities(self.dataset, indices)
-
-
-class VolumeBatches:
-    """A loader of this process's share of the volumes, one at a time, read for each validation.
-
-    Args:
-        dataset: gives a (C, X, Y, Z) `image` and its `label`.
-        slice_step: keep every n-th axial slice.
-    """
-
-    def __init__(self, dataset: Dataset, slice_step: int = 1) -> None:
-        self.dataset, self.slice_step = dataset, slice_step
-        self._indices = _validation_share(dataset)
-
-    def prepare(self) -> None:
-        """Read every case once, so that a bad one stops the run before any training."""
-        for _ in self:
-            pass
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return prepare_all(self.dataset, self._indices, self._batch)
-
-    def _batch(self, index: int) -> dict[str, Any]:
-        sample = read_sample(self.dataset, index)
-        batch = {key: tensor[None, ..., :: self.slice_step] for key, tensor in sample.items()}
-        return batch | _identities(self.dataset, [index])

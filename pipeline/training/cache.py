@@ -67,6 +67,8 @@ class CachedVolumes:
 
     @cached_property
     def files(self) -> list[CachedVolume]:
+        """Return each case's file, which is written on first use."""
+
         def cached(index: int) -> CachedVolume:
             return cache_volume(self.dataset, index, self.cache_dir)
 
@@ -89,6 +91,7 @@ class CachedVolumes:
         return [volume.mapped().to(self.device) for volume in self.files]
 
     def prepare(self) -> None:
+        """Read every case that the cache lacks, and refuse the bad ones together."""
         _ = self._resident
 
     def __getitem__(self, index: int) -> torch.Tensor:
@@ -136,7 +139,7 @@ def _with_places(path: Path) -> CachedVolume:
         chances = weights[weights > 0] / weights.sum(dtype=float)
         return rng.choice(2 * np.argwhere(weights), _POINTS, p=chances).astype(np.int16)
 
-    brain = coarse.any(axis=3)
+    brain = np.asarray(coarse.any(axis=3))
     brightness = np.where(depths == 0, scans.max(axis=3), 0)
     bright = brain & (brightness >= np.quantile(brightness[brain], 1 - _BRIGHT_SHARE))
     # A lesion is drawn by the square root of its volume, so that small ones are seen too.

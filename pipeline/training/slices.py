@@ -14,7 +14,12 @@ class SliceBatches:
     """(C, size, size) slices with their regions: each epoch, one from each stretch of each brain.
 
     Args:
+        dataset: gives (C, X, Y, Z) images in RAS order, and their regions.
+        batch_size: the slices in a batch, over all processes.
         slices_per_case: how many equal stretches a brain's height is cut into.
+        size: the side of the square that each slice is centred in.
+        cache_dir: where the prepared volumes are kept.
+        device: where they stay, if they fit.
     """
 
     def __init__(
@@ -31,6 +36,7 @@ class SliceBatches:
         self.volumes = CachedVolumes(dataset, cache_dir, device)
 
     def prepare(self) -> None:
+        """Read every case into the cache, and refuse the bad ones together."""
         self.volumes.prepare()
 
     def __len__(self) -> int:

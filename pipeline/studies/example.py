@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.inference_job import model_of
 from glioseg.pipeline.cases.case import Case
-from glioseg.pipeline.cases.checks import require_scheme
 from glioseg.pipeline.studies import plots
 from glioseg.pipeline.studies.trials import Trial
 from glioseg.pipeline.training.metrics import dice_of
@@ -32,7 +31,7 @@ def example_figures(trial: Trial, settings: Mapping[str, Any]) -> Iterator[tuple
     result = model.segment(case.item(), model.prepare(case.item()))
     pred = Volume(result.scheme.to_depths(np.asanyarray(result.mask.dataobj)), result.mask.affine)
     scans = read_scans(case.images, case.sequences, case.sequences).volumes
-    truth = read_mask(str(case.label), require_scheme(case))
+    truth = read_mask(str(case.label), case.require_scheme())
     plane = _fullest_plane(truth, pred.grid.canonical())
     slices = {name: scan.on(plane) for name, scan in scans.items()}
     masks = {"Truth": truth.on(plane, order=0), "Prediction": pred.on(plane, order=0)}

@@ -6,9 +6,12 @@ from pathlib import Path
 from glioseg.pipeline.cases.case import CaseList
 from glioseg.pipeline.files import write_bytes
 from glioseg.pipeline.measuring.records import mask_name, record_path
-from glioseg.pipeline.progress import log
 from glioseg.pipeline.scoring.evaluate import Evaluation, score_folders
 from glioseg.pipeline.studies.trials import MASKS, Trial
+
+_NOTE = (
+    "Each mask is from the last epoch of the one fold's model that never trained on its patient."
+)
 
 
 def score_out_of_fold(trials: Sequence[Trial], folder: Path) -> Evaluation:
@@ -18,8 +21,8 @@ def score_out_of_fold(trials: Sequence[Trial], folder: Path) -> Evaluation:
         cases += trial.held_out
         for case in trial.held_out:
             _copy_mask(case.id, trial.folder / MASKS, folder / MASKS)
-    log.info("Each mask in %s is from the fold that held its patient out.", folder / MASKS)
-    return score_folders([folder / MASKS], CaseList(sorted(cases, key=lambda c: c.id)), folder)
+    truth = CaseList(sorted(cases, key=lambda case: case.id))
+    return score_folders([folder / MASKS], truth, folder, provenance_notes=[_NOTE])
 
 
 def _copy_mask(case: str, source: Path, target: Path) -> None:

@@ -12,7 +12,7 @@ from glioseg.pipeline.bundle.engines import validated_with
 from glioseg.pipeline.bundle.inference_job import segment
 from glioseg.pipeline.bundle.jobs import run_job
 from glioseg.pipeline.cases.case import Case, CaseList
-from glioseg.pipeline.cases.datalists import case_from_entry
+from glioseg.pipeline.cases.entries import case_from_entry
 from glioseg.pipeline.cases.patients import patient_key
 from glioseg.pipeline.files import read_json, write_record
 from glioseg.pipeline.model_folders import FINAL_WEIGHTS, SPLIT, WEIGHTS, read_provenance

@@ -7,7 +7,7 @@ from typing import Any
 
 from glioseg.pipeline.cases.case import ANY_SPLIT, Case, CaseList, Problem, refuse, some
 from glioseg.pipeline.cases.checks import check_cases, with_copies_as_one_patient
-from glioseg.pipeline.cases.datalists import case_from_entry
+from glioseg.pipeline.cases.entries import case_from_entry
 from glioseg.pipeline.cases.find import find_cases
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
 from glioseg.pipeline.cases.splits import SIDES, split_cases

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pypdfium2
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import glioseg
 from glioseg.pipeline.cases.case import Problem
@@ -14,8 +16,10 @@ from glioseg.pipeline.reports.notebook import picture_html
 from glioseg.pipeline.reports.pictures import case_picture, review_picture
 from glioseg.pipeline.reports.sections import choose_sections
 from glioseg.pipeline.reports.sheet import TILE, Tile, describe, sheet_of
-from glioseg.pipeline.reports.view import Mark, ShownMask
+from glioseg.pipeline.reports.view import CaseView, Mark, ShownMask
+from glioseg.pipeline.reports.viewer import viewer_page
 from glioseg.pipeline.reports.visits import Visit, VisitPlot
+from glioseg.transforms.core.geometry import Volume
 from tests.helpers import save
 from tests.pages import (
     HOSTILE,
@@ -220,6 +224,28 @@ def test_a_brain_s_outline_has_its_own_colour_and_no_face_is_shown():
     for tile in tiles(picture)[0]:
         assert coloured(tile, "brain").any()
         assert tile[30:45, 30:45].max() < 20 < tile[130:150, 30:45].mean()
+
+
+@given(st.integers(0, 10**6))
+def test_any_grids_and_contents_can_be_shown(seed):
+    rng = np.random.default_rng(seed)
+
+    def volume(highest, dtype=np.uint8):
+        shape = rng.choice([1, 2, 9, 17], 3, p=[0.1, 0.1, 0.4, 0.4])
+        voxels = rng.integers(1, highest + 1, shape) * (rng.random(shape) < rng.choice([0, 0.1, 1]))
+        affine = np.diag([*rng.choice([-5, -1, 0.4, 1], 3), 1])[[*rng.permutation(3), 3]]
+        affine[:3, 3] = rng.choice([0, 0.3, 500], 3, p=[0.6, 0.3, 0.1])
+        return Volume(voxels.astype(dtype), affine)
+
+    marks = [Mark("lesion", rng.normal(0, 20, 3), 1.0)]
+    view = CaseView(
+        "é\udcff\n" * 80,
+        {"t2": volume(1, np.int16), "t1ce": volume(999, np.float32)},
+        [ShownMask("Mask", volume(3), marks) for _ in range(rng.integers(1, 3))],
+        volume(3) if seed % 2 else None,
+    )
+    assert describe(case_picture(view))["caption"].startswith("Whole tumour")
+    assert b"NaN" not in viewer_page(view)
 
 
 def test_a_notebook_shows_the_picture_the_volumes_and_the_warnings():

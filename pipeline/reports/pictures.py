@@ -12,10 +12,6 @@ from glioseg.pipeline.reports.drawing import (
     draw_regions,
     draw_tint,
     grey_volume,
-    greys,  # noqa: F401
-    outlined,  # noqa: F401
-    shown_channel,  # noqa: F401
-    upright,  # noqa: F401
 )
 from glioseg.pipeline.reports.sections import Section, choose_sections, clipped
 from glioseg.pipeline.reports.sheet import PLANES, TILE, Plane, Tile, sheet_of

@@ -13,7 +13,6 @@ from statistics import median
 import numpy as np
 
 from glioseg.pipeline.cases.case import Case
-from glioseg.pipeline.cases.checks import require_scheme
 from glioseg.pipeline.cases.find import find_cases
 from glioseg.pipeline.reports.brains import brain_scans
 from glioseg.pipeline.reports.masks import MaskSummary, write_mask_report
@@ -28,7 +27,7 @@ _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 def drawing_cost(case: Case) -> tuple[float, int, bytes]:
     """Return the CPU seconds and bytes of a labelled case's viewer and picture, and the picture."""
     scans, _ = brain_scans(case)
-    depths = read_mask(str(case.label), require_scheme(case))
+    depths = read_mask(str(case.label), case.require_scheme())
     start = time.process_time()
     view = CaseView(case.id, scans, [ShownMask("Mask", depths)])
     viewer, picture = viewer_page(view), case_picture(view)

@@ -143,7 +143,7 @@ def test_a_plot_s_axis_reaches_the_largest_volume(largest, top):
 def test_the_middle_slice_s_report_claims_nothing_that_it_lacks(visit, phantoms, tmp_path):
     glioseg.segment_cases(phantoms / "phantom_000", tmp_path, model="brats_middle_slice")
     text = visit(tmp_path / "report.html").locator("body").inner_text().lower()
-    assert "whole tumour on flair: axial slice" in text
+    assert "whole tumour on flair: axial 32" in text
     absent = ("doubt", "coronal", "sagittal", "front", "core", "enhancing", " ml")
     assert [word for word in absent if word in text] == []
 

@@ -22,6 +22,7 @@ from glioseg.transforms.core.sequences import TITLES
 
 _SKULL_MM = 10  # how much of the head is shown around the brain: the bone, and no face
 _BESIDE_MIDLINE_MM = 12  # on the midline, a sagittal plane would show only fluid
+_REVIEW_PLANES = {2: "middle axial", 1: "middle coronal", 0: "left parasagittal"}
 
 
 def case_picture(view: CaseView) -> bytes:
@@ -53,7 +54,7 @@ def review_picture(case: str, heads: Mapping[str, Volume], brain: Volume) -> byt
     frame = grown(box, round(_SKULL_MM / grid.spacing_mm.min()), grid.shape)
     scans = {name: grey_volume(head) for name, head in heads.items()}
     columns = []
-    for axis, name in PLANES.items():
+    for axis, name in _REVIEW_PLANES.items():
         plane = Plane(grid, frame, axis, centre[axis])
         inside = plane.pixels(brain) > 0
         near = inside.any() & (
@@ -95,8 +96,7 @@ def _coloured(levels: np.ndarray) -> np.ndarray:
 
 
 def _slice_name(view: CaseView, section: Section) -> str:
-    number = "slice" if view.is_slice else view.slice_number(section.axis, section.index)
-    return f"{PLANES[section.axis]} {number}"
+    return f"{PLANES[section.axis]} {view.slice_number(section.axis, section.index)}"
 
 
 def _mark_name(section: Section) -> str:

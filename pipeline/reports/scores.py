@@ -1,6 +1,7 @@
 """The overview of an evaluation, of one model or of two."""
 
 from collections.abc import Mapping, Sequence
+from operator import sub
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -63,19 +64,18 @@ def write_score_report(
         is_slice: whether the masks are one slice thick, and so have no volumes.
     """
     titles = _TITLES | _COUNTS | ({} if is_slice else _VOLUMES)
-    entries = [_entry(case, names, titles) for case in cases]
     if names[1:]:
         title, order = f"Comparison of {names[0]} and {names[1]}", "differ most in mean Dice"
-        entries.sort(key=lambda entry: -abs(entry.figures["Mean Dice difference"]))
+        cases = sorted(cases, key=lambda case: -abs(sub(*map(_mean_dice, case.scores))))
         terms = {"Difference": f"The score of {names[1]} minus that of {names[0]}.", **_TERMS}
     else:
         title, order, terms = "Evaluation", "have the lowest mean Dice", _TERMS
-        entries.sort(key=lambda entry: entry.figures["Mean Dice"])
+        cases = sorted(cases, key=lambda case: _mean_dice(case.scores[0]))
     write_report(
         folder / "report.html",
         title,
-        [*notes, f"The cases that {order} come first."] if entries[1:] else notes,
-        entries,
+        [*notes, f"The cases that {order} come first."] if cases[1:] else notes,
+        [_entry(case, names, titles) for case in cases],
         failures,
         tables,
         passed_over=passed_over,
@@ -105,14 +105,17 @@ def _figures(scores: RegionScores) -> dict[str, float]:
         for title, row in by_region(scores).items()
         for region, value in row.items()
     }
-    return {"Mean Dice": fmean(row["dice"] for row in scores.values()), **columns}
+    return {"Mean Dice": _mean_dice(scores), **columns} if len(scores) > 1 else columns
+
+
+def _mean_dice(scores: RegionScores) -> float:
+    return fmean(row["dice"] for row in scores.values())
 
 
 def _differences(names: Sequence[str], *scores: RegionScores) -> dict[str, float]:
     first, second = map(_figures, scores)
     shared = (name for name in first if name in second and "Lesion HD95" not in name)
     return {
-        f"{names[0]}: mean Dice": first["Mean Dice"],
-        f"{names[1]}: mean Dice": second["Mean Dice"],
+        **{f"{name}: mean Dice": _mean_dice(own) for name, own in zip(names, scores, strict=True)},
         **{f"{name} difference": second[name] - first[name] for name in shared},
     }

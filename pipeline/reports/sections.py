@@ -42,7 +42,7 @@ def choose_sections(view: CaseView) -> list[list[Section]]:
     Each plane cuts the largest error where there is a truth, and else the largest section of
     the tumour. Two masks get a row each, with the same slices.
     """
-    groups = [("WT",)]
+    groups: list[tuple[str, ...]] = [("WT",)]
     has_core = any(tumour.voxels.max() >= REGION_DEPTHS["TC"] for tumour in view.tumours)
     if has_core or ("TC" in view.regions and "t1ce" in view.greys):
         groups.append(_CORE)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
+from glioseg.pipeline.files import readable
 from glioseg.pipeline.reports.drawing import COLOURS, KEY, TINTS
 from glioseg.transforms.core.geometry import Box, Grid, Volume
 
@@ -89,7 +90,7 @@ def sheet_of(case: str, rows: Sequence[Sequence[Tile]], key: Iterable[str], capt
             sheet.paste(_labelled(tile), (left, _LINE + 4 + number * TILE))
     _draw_key(draw, key, sheet.height - _LINE // 2 - 2)
     exif = Image.Exif()
-    exif[ExifTags.Base.ImageDescription] = json.dumps({"caption": caption, "key": key})
+    exif[ExifTags.Base.ImageDescription] = json.dumps({"caption": readable(caption), "key": key})
     buffer = io.BytesIO()
     sheet.save(buffer, "webp", quality=75, method=0, exif=exif)
     return buffer.getvalue()
@@ -126,7 +127,7 @@ def _draw_key(draw: ImageDraw.ImageDraw, key: Sequence[str], y: int) -> None:
 
 def _fitted(text: str, width: int) -> str:
     """Cut the middle out of a name that is too long, since cases differ at its ends."""
-    fitted = text = " ".join(text.encode(errors="replace").decode().split())
+    fitted = text = " ".join(readable(text).split())
     kept = len(text) // 2
     while _font().getlength(fitted) > width:
         kept -= 1

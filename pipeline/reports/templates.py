@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from glioseg import __version__
+from glioseg.pipeline.files import readable
 from glioseg.pipeline.reports.drawing import COLOURS, KEY, TINTS
 
 _FOLDER = Path(__file__).parent
@@ -19,7 +20,7 @@ _FOLDER = Path(__file__).parent
 def rendered(template: str, **content: Any) -> Iterator[bytes]:
     """Yield a page piece by piece, so that a long one is never held whole."""
     for piece in _environment().get_template(template).generate(content):
-        yield piece.encode(errors="backslashreplace")
+        yield readable(piece).encode()
 
 
 def formatted(name: str, value: float) -> str:

@@ -141,9 +141,15 @@ class CaseView:
         return np.clip(np.rint(index), 0, np.subtract(self.grid.shape, 1)).astype(int).tolist()
 
     def slice_number(self, axis: int, index: int) -> int:
-        """Return a slice's number from 0 along the mask's own axis, which may run the other way."""
-        steps = self.masks[0].depths.grid.indices_of(self.grid)[:3, axis]
-        return index if steps.sum() > 0 else self.grid.shape[axis] - 1 - index
+        """Return a slice's number from 0 along the mask's own axis, which may run the other way.
+
+        A mask's only slice has the number that it has in the scan.
+        """
+        grids = [scan.grid for scan in self.scans.values() if scan.grid.holds(self.grid)]
+        own = grids[0] if grids and self.grid.shape[axis] == 1 else self.masks[0].depths.grid
+        indices = own.indices_of(self.grid)
+        row = indices[np.abs(indices[:3, axis]).argmax()]
+        return round(row[axis] * index + row[3])
 
     def _box_around(self, volumes: Sequence[Volume]) -> Box | None:
         boxes = (self.grid.box_around(volume.grid) for volume in volumes)

@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
+from glioseg.pipeline.files import readable
 from glioseg.pipeline.reports.sections import middle_of_largest
 from glioseg.pipeline.reports.sheet import PLANES, SIDES
 from glioseg.pipeline.reports.templates import as_base64, rendered
@@ -46,7 +47,7 @@ def viewer_page(view: CaseView) -> bytes:
         "shape": view.grid.shape,
         "spacing": view.grid.spacing_mm.tolist(),
         "affine": view.grid.affine[:3].tolist(),
-        "reversed": [view.slice_number(axis, 0) > 0 for axis in range(3)],
+        "reversed": [view.slice_number(axis, 1) < view.slice_number(axis, 0) for axis in range(3)],
         "frame": [(side.start, side.stop) for side in view.frame],
         "start": _start(view),
         "depths": {region: REGION_DEPTHS[region] for region in view.regions},
@@ -59,7 +60,7 @@ def viewer_page(view: CaseView) -> bytes:
             for name, scan in scans.items()
         },
         "box": [(side.start, side.stop) for side in box],
-        "titles": [mask.title for mask in view.masks],
+        "titles": [readable(mask.title) for mask in view.masks],
         "masks": tumours[: len(view.masks)],
         "truth": tumours[-1] if view.truth else None,
     }

@@ -21,7 +21,6 @@ from glioseg.pipeline.versions import versions
 from glioseg.transforms.core.geometry import Volume
 
 RESULTS = ("scores.csv", "summary.csv", "compared_scores.csv", "difference.csv", "report.html")
-_FILES = RESULTS
 
 
 @dataclass(frozen=True)

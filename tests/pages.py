@@ -17,7 +17,7 @@ from tests.helpers import reoriented
 SHAPE = (70, 84, 60)  # voxels of 1 mm, with axes to the right, front and top
 LESION = (48, 56, 40)  # on the patient's right, in front, and high
 SATELLITE = (22, 26, 20)  # on the left, behind, and low
-HOSTILE = '<script>document.title="x" #1 100%'
+HOSTILE = '<script>document.title="x" 100% #1'
 
 
 def ball(centre, radii):

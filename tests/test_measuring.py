@@ -263,6 +263,7 @@ def test_every_mask_and_case_is_accounted_for(phantoms, tmp_path, capsys):
 def test_a_correction_wins_over_the_mask_beside_it(tmp_path):
     for name in ("a.nii.gz", "a_corrected.nii.gz", "b/Segmentation.nii.gz", "c.nii.gz-label.nii"):
         save(tmp_path / name, np.ones((2, 2, 2), np.uint8))
+    save(tmp_path / "c_prob.nii.gz", np.full((2, 2, 2), 0.7))
     masks = FoundMasks(tmp_path, "abcd")
     found = [mask and str(mask.path.relative_to(tmp_path)) for mask in map(masks.get, "abcd")]
     assert found == ["a_corrected.nii.gz", "b/Segmentation.nii.gz", "c.nii.gz-label.nii", None]

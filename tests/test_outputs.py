@@ -17,9 +17,9 @@ from glioseg.pipeline.measuring.masks import FoundMasks
 from glioseg.pipeline.measuring.stamps import is_model_output
 from glioseg.pipeline.phantoms import make_phantom
 from glioseg.transforms.core.geometry import Volume
+from tests.dicom_files import write_series
 from tests.helpers import ROOT, dice, read, reoriented, save, scans_of, voxels
 from tests.test_measuring import motion, table
-from tests.test_scanner import write_series
 
 A, B = CASES = ("phantom_000", "phantom_001")
 OTHER_SETTINGS = "--set=planes=axial"
@@ -279,7 +279,7 @@ def test_saved_scans_are_a_data_set_of_their_own(first_run, scans):
 
 def test_itk_s_transforms_take_each_raw_scan_to_the_template(tmp_path):
     phantom = make_phantom(3, (100, 110, 80), 1.8)
-    away, further = motion((12, -6, 8), (150, -90, 40)), motion((0, 3, -4), (3, -5, 2))
+    away, further = motion((12, -30, 8), (150, -90, 40)), motion((0, 3, -4), (3, -5, 2))
     for name, moved in (("flair", away), ("t1", further @ away)):
         save(tmp_path / f"p/{name}.nii", voxels(phantom[name]), moved @ phantom[name].affine)
     template = reoriented(phantom["t1"], "RAS")

@@ -11,16 +11,12 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from glioseg.pipeline.files import RECORDS, absolute_path, file_digest
+from glioseg.pipeline.files import PROBABILITIES, RECORDS, absolute_path, file_digest
 from glioseg.pipeline.inference.result import Segmentation
 from glioseg.pipeline.inference.saved_scans import encode_scans, scan_name
-from glioseg.pipeline.measuring.masks import PROBABILITIES
 from glioseg.pipeline.measuring.records import CaseRecord
-from glioseg.pipeline.measuring.views import case_view, dropped_marks
-from glioseg.pipeline.reports.brains import without_faces
-from glioseg.pipeline.reports.notebook import picture_html
+from glioseg.pipeline.measuring.views import case_view
 from glioseg.pipeline.reports.pictures import case_picture, review_picture
-from glioseg.pipeline.reports.view import CaseView, ShownMask
 from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
@@ -125,25 +121,17 @@ def draw_case(
         with suppress(InputError):  # a truth is not needed here, so a bad one fails nothing
             truth = read_mask(item["label"], parse_scheme(item["label_scheme"]))
     depths = Volume(scheme.to_depths(labels.voxels), labels.affine)
-    view = case_view(record, depths, _shown_scans(result), truth)
+    errors = []
+    if truth and record.covers == "volume":
+        from glioseg.pipeline.scoring.lesions import lesion_marks  # it is slow to import
+
+        errors = [m for m in lesion_marks(depths, truth, scheme.regions) if m.kind != "found"]
+    view = case_view(record, depths, result.shown_scans(), truth, errors)
     drawings = {"picture": case_picture(view), "viewer": viewer_page(view)}
     if heads := dict(result.scans.review):
         brain = heads.pop("brain")
         drawings["review"] = review_picture(record.case, heads, brain)
     return drawings
-
-
-def notebook_html(result: Segmentation) -> str:
-    """Return a result's picture, volumes and warnings, for a notebook to show."""
-    scans, notes = _shown_scans(result)
-    mask = ShownMask("Mask", result.depths, list(dropped_marks(result.dropped)))
-    regions = result.scheme.regions
-    return picture_html(CaseView(result.case, scans, [mask], None, regions, result.warnings, notes))
-
-
-def _shown_scans(result: Segmentation) -> tuple[dict[str, Volume], list[str]]:
-    scans = result.scans.volumes
-    return (scans, []) if result.scans_prepared else without_faces(scans)
 
 
 def _in_bytes(probabilities: nib.Nifti1Image) -> nib.Nifti1Image:

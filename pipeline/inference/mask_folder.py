@@ -143,6 +143,7 @@ class MaskFolder:
         record, files, drawings = products
         earlier = read_record(record_path(self.folder, record.case))
         own = self._own_files(earlier) if earlier else {}
+        record = replace(record, truth=record.truth or earlier.truth) if earlier else record
         written = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         if earlier and _source(earlier) == _source(record):
             written = earlier.written | written  # files that were not asked for again still hold

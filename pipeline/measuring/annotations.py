@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
 from glioseg.pipeline.files import file_digest, read_csv, write_bytes, write_csv
+from glioseg.pipeline.measuring.tables import COLUMNS
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
@@ -33,8 +34,9 @@ def rewrite_table(
     noted, added = [dict(row) for row in rows], []
     if path.exists():
         try:
-            earlier = _read_rows(path, columns)
-            added = list({title: None for row in earlier for title in row if title not in columns})
+            own = {*columns, *COLUMNS.get(path.stem, ())}
+            earlier = _read_rows(path, own)
+            added = list({title: None for row in earlier for title in row if title not in own})
             all_placed = _carry_over(earlier, noted, added)
         except InputError as error:
             log.warning("%s Any notes in it can't be carried over.", error)
@@ -45,7 +47,7 @@ def rewrite_table(
     return file_digest(path)
 
 
-def _read_rows(path: Path, columns: Sequence[str]) -> list[dict[str, str]]:
+def _read_rows(path: Path, columns: Container[str]) -> list[dict[str, str]]:
     """Return rows by title. A cell under no title, or under a second like one, gets its own."""
     lines = [cells for _, cells in read_csv(path, lambda cell: cell.lower() in columns)]
     titles: list[str] = []

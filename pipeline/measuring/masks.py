@@ -9,19 +9,18 @@ from pathlib import Path
 
 from glioseg.pipeline.cases.case import item_files
 from glioseg.pipeline.cases.folders import walk
-from glioseg.pipeline.files import RECORDS, file_digest
+from glioseg.pipeline.cases.names import without_mask_words
+from glioseg.pipeline.cases.vocabulary import CORRECTED, has_word
+from glioseg.pipeline.files import PROBABILITIES, RECORDS, SCANS, file_digest
 from glioseg.pipeline.measuring.records import CaseRecord, mask_name, read_record, record_path
 from glioseg.pipeline.measuring.stamps import stamp_of, was_edited
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import LabelScheme, parse_scheme, read_mask
 from glioseg.transforms.core.nifti import is_image, stem
+from glioseg.transforms.core.sequences import words
 
-PROBABILITIES, SCANS = "probabilities", "scans"  # in a folder that `segment` wrote
-
-_CORRECTED = r"corr|corrected|corrections?|edit|edited|fixed|manual|revised|reviewed"
-_MASK = r"d?seg|segm|segmentation|pred|prediction|predicted|mask|labels?|output|out|tumou?r"
-_WORD = rf"(?:{_MASK}|{_CORRECTED})"
+_NO_MASK = r"probs?|probabilit\w+"
 # 3D Slicer keeps a loaded file's own ending inside the name that it proposes.
 _INNER_ENDINGS = r"(\.nii|\.gz|\.seg)+(?=$|[_. -])"
 
@@ -86,7 +85,7 @@ class FoundMasks:
         self.unmatched: list[Path] = []
         ids = {case.casefold(): case for case in cases}
         only = next(iter(ids.values())) if root.is_file() and len(ids) == 1 else None
-        for path in (path for path in image_files(root) if path not in scans):
+        for path in (path for path in _image_files(root) if path not in scans):
             owner = next((ids[name] for name in _owners(path) if name in ids), only)
             (self._files[owner] if owner else self.unmatched).append(path)
 
@@ -137,11 +136,10 @@ class FoundMasks:
         return is_beside or self._says_corrected(path)
 
     def _says_corrected(self, path: Path) -> bool:
-        text = str(path.relative_to(self.root)).casefold()
-        return bool(re.search(rf"(?<![a-z])({_CORRECTED})(?![a-z])", text))
+        return has_word(CORRECTED, words(str(path.relative_to(self.root))))
 
 
-def image_files(root: Path) -> Iterator[Path]:
+def _image_files(root: Path) -> Iterator[Path]:
     """Yield the images under a folder, but for the probabilities and scans that `segment` saved."""
     for path in [root] if root.is_file() else walk(root):
         above = (folder for folder in path.parents[:2] if folder.name in (PROBABILITIES, SCANS))
@@ -150,17 +148,16 @@ def image_files(root: Path) -> Iterator[Path]:
             yield path
 
 
-def case_named_by(path: Path) -> str:
-    """Return a mask file's name without its endings, and without words such as `_seg`."""
-    name = re.sub(_INNER_ENDINGS, "", stem(path), flags=re.IGNORECASE)
-    bare = re.sub(rf"^({_WORD}([_. -]|$))+|([_. -]{_WORD})+$", "", name, flags=re.IGNORECASE)
-    return bare or path.parent.name
-
-
 def _owners(path: Path) -> list[str]:
     """Return the ids that a file may stand for, the most literal first."""
     name = stem(path).casefold()
-    return [name, re.sub(_INNER_ENDINGS, "", name), case_named_by(path).casefold()]
+    if has_word(_NO_MASK, words(name)):
+        return [name, name]
+    return [
+        name,
+        re.sub(_INNER_ENDINGS, "", name),
+        without_mask_words(name) or path.parent.name.casefold(),
+    ]
 
 
 def _record_in(folder: Path, case: str) -> CaseRecord | None:

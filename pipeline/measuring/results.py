@@ -36,8 +36,10 @@ def write_results(
     with suppress(OSError, InputError, KeyError, TypeError):  # then any table may be the user's
         own = dict(read_json(folder / "run.json")["tables_sha256"])
     hashes = {
-        name: rewrite_table(folder / f"{name}.csv", tables.rows[name], columns, own.get(name))
-        for name, columns in COLUMNS.items()
+        name: rewrite_table(
+            folder / f"{name}.csv", tables.rows[name], tables.columns(name), own.get(name)
+        )
+        for name in COLUMNS
     }
     schemes = {name: parse_scheme(name) for name in sorted({r.label_scheme for r in records})}
     for scheme in schemes.values():

@@ -19,7 +19,8 @@ TREATED_BRAINS = (
 )
 
 _REGIONS = ("wt", "tc", "et")
-_TISSUES = ("necrosis", "oedema", "enhancing", "non_enhancing", "cyst", "cavity")
+_RARE_TISSUES = ("non_enhancing", "cyst", "cavity")
+_TISSUES = ("necrosis", "oedema", "enhancing", *_RARE_TISSUES)
 _CHANGING = dict.fromkeys((*_REGIONS, *_TISSUES), "ml") | {"et_products": "mm2"}
 COLUMNS = {
     "volumes": (
@@ -87,10 +88,15 @@ class Tables:
         """A row for each visit after a patient's first."""
         return self._frame("changes")
 
+    def columns(self, name: str) -> list[str]:
+        """Return a table's columns. Those of tissues that few schemes have appear only if used."""
+        used = {column for row in self.rows[name] for column in row}
+        return [c for c in COLUMNS[name] if c in used or not c.startswith(_RARE_TISSUES)]
+
     def _frame(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self.rows[name], columns=list(COLUMNS[name]))
+        return pd.DataFrame(self.rows[name], columns=self.columns(name))
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}: {len(rows)} rows" for name, rows in self.rows.items())

@@ -15,6 +15,7 @@ def case_view(
     depths: Volume,
     brains: tuple[Mapping[str, Volume], Sequence[str]],
     truth: Volume | None = None,
+    errors: Sequence[Mark] = (),
 ) -> CaseView:
     """Return a view that jumps to each lesion, each dropped candidate, and each error.
 
@@ -22,14 +23,12 @@ def case_view(
         depths: the (X, Y, Z) mask that was measured.
         brains: the scans with no face in them, and sentences on any that are left out.
         truth: depths, like the mask's.
+        errors: the lesions that are missed or false, by that truth.
     """
     regions, own = parse_scheme(record.label_scheme).regions, not record.edited
     marks = [_lesion_mark(row) for row in record.measures.get("lesion_rows", ())]
     marks += dropped_marks(record.dropped or ()) if own else []
-    if truth and record.covers == "volume":
-        from glioseg.pipeline.scoring.lesions import lesion_marks
-
-        marks += [mark for mark in lesion_marks(depths, truth, regions) if mark.kind != "found"]
+    marks += errors
     figures = {"Doubt": record.region_doubt} if own and record.region_doubt else {}
     mask = ShownMask("Mask" if own else "Edited mask", depths, marks, figures)
     scans, notes = brains[0], [*record.notes, *brains[1]]

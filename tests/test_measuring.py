@@ -263,11 +263,11 @@ def test_every_mask_and_case_is_accounted_for(phantoms, tmp_path, capsys):
 def test_a_correction_wins_over_the_mask_beside_it(tmp_path):
     for name in ("a.nii.gz", "a_corrected.nii.gz", "b/Segmentation.nii.gz", "c.nii.gz-label.nii"):
         save(tmp_path / name, np.ones((2, 2, 2), np.uint8))
+    assert glioseg.measure(tmp_path).volumes["case"].tolist() == ["a", "b", "c"]
     save(tmp_path / "c_prob.nii.gz", np.full((2, 2, 2), 0.7))
     masks = FoundMasks(tmp_path, "abcd")
     found = [mask and str(mask.path.relative_to(tmp_path)) for mask in map(masks.get, "abcd")]
     assert found == ["a_corrected.nii.gz", "b/Segmentation.nii.gz", "c.nii.gz-label.nii", None]
-    assert glioseg.measure(tmp_path).volumes["case"].tolist() == ["a", "b", "c"]
 
 
 def test_measuring_imports_neither_torch_nor_pandas(phantoms, tmp_path):

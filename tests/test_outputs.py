@@ -225,8 +225,10 @@ def test_a_damaged_record_costs_nothing(damage, out, scans):
 def test_files_passed_over_are_listed_in_run_json(scans, tmp_path):
     folder = shutil.copytree(scans / A, tmp_path / A)
     extra = save(folder / f"{A}_adc.nii.gz", np.ones((4, 4, 4), np.float32))
+    stray = save(tmp_path / "out/Segmentation_1.nii.gz", np.ones((4, 4, 4), np.uint8))
     assert segment(folder, tmp_path / "out", "--no-report") == 0
-    assert [each["path"] for each in read(tmp_path / "out/run.json")["passed_over"]] == [str(extra)]
+    listed = [each["path"] for each in read(tmp_path / "out/run.json")["passed_over"]]
+    assert listed == [str(extra), str(stray)]
 
 
 @pytest.fixture

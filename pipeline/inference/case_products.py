@@ -64,6 +64,9 @@ def corrected_products(
     """Return a case's files for a corrected mask. Of the model's result, only the scans count."""
     assert correction.record is not None
     record = replace(correction.record, item=scans_item(item), content=content, measured="")
+    if content != correction.record.content:
+        warning = "Its scans or its label scheme have changed since this mask was made."
+        record = replace(record, warnings=[*record.warnings, warning])
     record = measure_case(_with_scans(record, result), correction)
     labels, grid = (
         read_labels(correction.path, parse_scheme(record.label_scheme)),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, some
+from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, item_files, some
 from glioseg.pipeline.files import file_digest
 from glioseg.pipeline.inference.case_files import drawing_paths
 from glioseg.pipeline.measuring.case import measure_case
@@ -18,6 +18,9 @@ from glioseg.pipeline.progress import log
 from glioseg.pipeline.reports.masks import write_mask_report
 from glioseg.transforms.core.errors import InputError
 
+_DAMAGED = "This record is damaged, so its case is left out until it is segmented again."
+_STRAY = "It is named for no case. If it is a correction, call it <case>_corrected."
+
 
 def summarise_folder(
     folder: Path, run: Mapping[str, Any], found: CaseList, failures: Sequence[Problem], report: bool
@@ -29,7 +32,8 @@ def summarise_folder(
         found: this run's cases, whose scans may have moved or been given to another patient.
     """
     stored, damaged = read_records(folder)
-    masks, records, problems = _measured(folder, stored, found, failures)
+    files = FoundMasks(folder, stored)
+    masks, records, problems = _measured(files, stored, found, failures)
     records = with_follow_up(records, {case: mask.path for case, mask in masks.items()})
     for record in records:
         if record != stored[record.case]:
@@ -41,8 +45,8 @@ def summarise_folder(
     notes = []
     if edited := [record.case for record in records if record.edited]:
         notes.append(f"Edited masks were kept, and measured as they stand: {some(edited)}.")
-    reason = "This record is damaged, so its case is left out until it is segmented again."
-    passed_over = [*found.passed_over, *(PassedOver(str(path), reason) for path in damaged)]
+    strays = [*(PassedOver(str(path), _DAMAGED) for path in damaged), *_strays(files, stored)]
+    passed_over = [*found.passed_over, *strays]
     tables = Tables.of(records, [*failures, *problems], notes)
     write_results(folder, records, tables, passed_over, run)
     if report:
@@ -51,16 +55,19 @@ def summarise_folder(
         write_mask_report(folder, "Segmentation", notes, cases, tables.problems, passed_over)
     else:
         (folder / "report.html").unlink(missing_ok=True)  # it would be out of date
-    for line in (*tables.notes, *passed_over[len(found.passed_over) :], *problems):
+    for line in (*tables.notes, *strays, *problems):
         log.info("%s", line)
     return tables
 
 
 def _measured(
-    folder: Path, stored: Mapping[str, CaseRecord], found: CaseList, failures: Sequence[Problem]
+    files: FoundMasks,
+    stored: Mapping[str, CaseRecord],
+    found: CaseList,
+    failures: Sequence[Problem],
 ) -> tuple[dict[str, FoundMask], list[CaseRecord], list[Problem]]:
     """Return the finished cases' masks and records, and the corrections that can't be read."""
-    files, failed = FoundMasks(folder, stored), {problem.case for problem in failures}
+    failed = {problem.case for problem in failures}
     items = {case.id: scans_item(case.item()) for case in found.cases}
     masks, records, problems = {}, [], []
     for case, record in stored.items():
@@ -74,6 +81,13 @@ def _measured(
         except InputError as error:
             problems.append(Problem(case, str(error)))
     return masks, records, problems
+
+
+def _strays(files: FoundMasks, stored: Mapping[str, CaseRecord]) -> list[PassedOver]:
+    """List the images beside the masks, unless the folder is also one of the data's."""
+    folders = {path.parent for record in stored.values() for path in item_files(record.item)}
+    beside = (path for path in files.unmatched if path.parent == files.root)
+    return [] if files.root in folders else [PassedOver(str(path), _STRAY) for path in beside]
 
 
 def _with_folder_warnings(record: CaseRecord, folder: Path, recipe: str) -> CaseRecord:

@@ -55,8 +55,9 @@ class FoundMask:
         """Tell whether the voxels differ from those of glioseg's mask; None for another tool's."""
         if self.is_as_written:
             return False
-        if not self.record or not (scheme := self.scheme):
-            return was_edited(self.path)
+        by_header = was_edited(self.path)
+        if by_header is False or not self.record or not (scheme := self.scheme):
+            return by_header
         try:
             depths = read_mask(self.path, scheme)
         except InputError:  # whoever reads the mask reports that
@@ -122,8 +123,9 @@ class FoundMasks:
             for path in paths
             if path != own.path and self._corrects(path, folder, record)
         ]
-        # If both it and a copy were changed, only their owner knows which one counts.
-        return [own] * (own.path in paths and (not others or bool(own.edited))) + others
+        masks = others + [own] * (own.path in paths)
+        # If several were changed, only their owner knows which one counts.
+        return [mask for mask in masks if others and mask.edited] or masks[:1]
 
     def _corrects(self, path: Path, folder: Path, record: CaseRecord) -> bool:
         """Tell a correction from the data set's own files, which may lie in the same folder."""

@@ -99,7 +99,8 @@ def read_records(folder: Path) -> tuple[dict[str, CaseRecord], list[Path]]:
     """Return a folder's records by case, and the record files that are damaged."""
     records, damaged = {}, []
     for path in sorted((folder / RECORDS).glob("[!.]*.json")):
-        if record := read_record(path):
+        record = read_record(path)
+        if record and record.case.casefold() == path.stem.casefold():  # and so no stray copy
             records[record.case] = record
         else:
             damaged.append(path)

@@ -179,6 +179,13 @@ def test_a_stock_scheduler_displaces_our_schedule_and_resumes(small, tmp_path, m
     assert history(run)["training/learning_rate"].tolist() == [0.03, 0.015, 0.0075]
 
 
+def test_initialize_and_finalize_are_evaluated(train, tmp_path):
+    steps = ("initialize", "finalize")
+    touch = "open(@output_dir + '_{}', 'w').close()"
+    train(epochs=0, **{step: [expression(touch.format(step))] for step in steps})
+    assert all((tmp_path / f"run_{step}").exists() for step in steps)
+
+
 def test_the_key_metric_chooses_the_kept_epoch(train):
     run = train(epochs=4, **{"validate::key_metric": {"loss": "@validate::metrics"}})
     kept = read(run / "models/provenance.json")["kept"]

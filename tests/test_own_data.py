@@ -38,7 +38,8 @@ def test_one_run_trains_on_full_masks_binary_masks_and_no_tumour(data, tmp_path,
     (binary / "dataset.json").write_text('{"labels": {"background": 0, "tumour": 1}}')
     next(healthy.glob("*/*_seg.nii.gz")).unlink()
     held_out = "$[c.item() for side in @cohort.sides.values() for c in side if c.id[-1] in '025']"
-    options = ["--tumour-free", healthy, *flags(VOLUME | {"validate::dataset::data": held_out})]
+    own = VOLUME | {"validate::dataset::data": held_out}
+    options = ["--tumour-free", healthy, *flags(own)]
     assert main(["train", *map(str, [data, binary, "-o", tmp_path / "run", *options])]) == 0
     split = read(tmp_path / "run/split.json")
     cases = {entry["case"]: entry for entry in split["training"] + split["validation"]}
@@ -48,7 +49,10 @@ def test_one_run_trains_on_full_masks_binary_masks_and_no_tumour(data, tmp_path,
     assert {f"validation/dice_mean_WT/{name}" for name in ("data", "binary", "healthy")} < columns
     assert "validation/dice_mean_ET/data" in columns
     assert "validation/dice_mean_ET/binary" not in columns
-    assert "enhancing" not in capsys.readouterr().err
+    assert "No training mask" not in capsys.readouterr().err
+    stock = {"validate::key_metric": {"dice": {"_target_": "MeanDice"}}}
+    with pytest.raises(InputError, match="enhancing tumour of phantom_002"):
+        glioseg.train([data, binary], tmp_path / "stock", **own | stock)
 
 
 def test_a_set_without_enhancing_tumour_is_warned_of(data, tmp_path, capsys):
@@ -78,7 +82,7 @@ def test_fine_tuning_takes_corrections_and_says_whether_it_helped(
     assert main([*command, str(tuned)]) == 0
     said = capsys.readouterr().err
     assert f"{untouched} are a model's own, unedited, so those cases are left out" in said
-    assert "that neither model trained on, mean Dice went from" in said
+    assert "that neither model trained on, going by their ids, mean Dice went from" in said
     assert untouched not in (tuned / "split.json").read_text()
     rows, verdict = pd.read_csv(tuned / "history.csv"), read(tuned / "fine_tuning.json")
     assert verdict["patients"]
@@ -99,6 +103,8 @@ def test_unedited_masks_on_request_are_trained_on_and_never_validated(class_run,
     assert case in read(tuned / "models/provenance.json")["trained_on"]
     assert case not in read(tuned / "fine_tuning.json")["patients"]
     assert read(tuned / "configs/train.json")["learning_rate"] == 0.02
+    own_config = {"bundle": tuned, "start_from": class_run, "use_unedited": True}
+    assert glioseg.train(data, tuned, **own_config) == tuned  # it is the same run
 
 
 def test_a_folder_of_other_masks_is_refused(data, tmp_path):

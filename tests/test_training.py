@@ -1,4 +1,6 @@
 import csv
+import doctest
+import inspect
 import itertools
 import json
 import shutil
@@ -96,6 +98,13 @@ def test_validation_leaves_out_what_a_mask_does_not_say_and_comes_by_data_set():
     assert metrics["dice_mean_WT"] == pytest.approx((1 + 2 / 3) / 2)
     assert metrics["dice_mean/binary"] == metrics["dice_mean_WT/binary"] == pytest.approx(2 / 3)
     assert "dice_mean_TC/binary" not in metrics
+
+
+@pytest.mark.parametrize("name", ["without_random", "ValidationMetrics"])
+def test_the_docstring_s_example_runs(name):
+    failed, attempted = doctest.testmod(inspect.getmodule(getattr(glioseg, name)))
+    assert attempted
+    assert not failed
 
 
 def test_any_loss_of_regions_skips_unknown_voxels_and_one_of_classes_is_refused():

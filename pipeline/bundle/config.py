@@ -119,6 +119,7 @@ class Config:
 
     @cached_property
     def parser(self) -> "ConfigParser":
+        """Return MONAI's parser of the config, which has evaluated any `initialize`."""
         from monai.bundle import ConfigParser
 
         parser = ConfigParser(map_text(self.raw, _protected))

@@ -1,7 +1,7 @@
 """Checking what users give for the settings at the top of the configs."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from glioseg.pipeline.bundle.references import is_code
@@ -22,9 +22,7 @@ def typed(values: Mapping[str, Any]) -> dict[str, Any]:
     result, others = dict(values), {}
     for name, value in values.items():
         if name in _PATH_LISTS or (name == "dataset_dir" and isinstance(value, list)):
-            listed = value.strip("[]").split(",") if isinstance(value, str) else value
-            listed = listed if isinstance(listed, list | tuple) else [listed]
-            result[name] = [_path(name, path) for path in listed]
+            result[name] = [_path(name, path) for path in _listed(value)]
         elif name in _PATHS:
             optional = name not in ("bundle_root", "output_dir")
             result[name] = None if optional and value is None else _path(name, value)
@@ -50,6 +48,13 @@ def require_known(names: Collection[str], known: Collection[str]) -> None:
         offered = list(dict.fromkeys(known))
         lines = (f"There is no setting {n!r} here. {suggestion(n, offered)}" for n in unknown)
         raise InputError("\n".join(lines))
+
+
+def _listed(value: Any) -> Iterable[Any]:
+    """Split text such as `a,b` or `[a,b]`, unless it is one path that exists."""
+    if isinstance(value, str) and not absolute_path(value).exists():
+        return value.strip("[]").split(",")
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _path(name: str, value: Any) -> str:

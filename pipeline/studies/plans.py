@@ -19,7 +19,7 @@ from glioseg.pipeline.files import digest, write_record
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 
-Grid = Mapping[str, Sequence[Any]]
+SettingValues = Mapping[str, Sequence[Any]]
 
 BASELINE = "baseline"
 SEQUENCES_GRID = {"sequences": ["flair", "t1", "t1ce", "t2"]}
@@ -41,12 +41,13 @@ class Variant:
     changes: Mapping[str, Any]
 
     def run_name(self, seed: int) -> str:
+        """Return a folder name that says what is varied, in characters safe on any system."""
         words = f"{self.setting}-{self.value}" if self.changes else BASELINE
         safe = re.sub(r"[^a-z0-9_.,+-]", "_", words)[:80]
         return f"{safe if safe == words else f'{safe}-{digest(words)[:8]}'}_seed-{seed}"
 
 
-def ablation_grid(base: Config) -> Grid:
+def ablation_grid(base: Config) -> SettingValues:
     """Return what paper 1 varies, as far as the bundle has it. Its epochs are 50, 100 and 150."""
     grid: dict[str, list[Any]] = {
         "batch_size": [16, 32, 64, 128],
@@ -60,7 +61,9 @@ def ablation_grid(base: Config) -> Grid:
     return {name: values for name, values in grid.items() if name in base.raw}
 
 
-def grid_variants(grid: Grid, base: Config | None = None, cross: bool = False) -> list[Variant]:
+def grid_variants(
+    grid: SettingValues, base: Config | None = None, cross: bool = False
+) -> list[Variant]:
     """Vary one setting at a time, or with `cross` all at once.
 
     With a `base`, its own values make one run, the baseline, however many settings list them.

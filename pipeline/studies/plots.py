@@ -21,6 +21,7 @@ _MONTAGE_COLUMNS = 13
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Write a figure as a PNG file."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     write_bytes(path, buffer.getbuffer())
@@ -56,11 +57,13 @@ def _draw_history(axes: Axes, trial: Trial, name: str, colour: str) -> None:
 
 
 def sequences_and_mask(case: str, slices: Mapping[str, np.ndarray], depths: np.ndarray) -> Figure:
+    """Draw one slice of each sequence, and beside them the mask's tissues."""
     tiles = {TITLES[name]: greys(upright(scan)) for name, scan in slices.items()}
     return _panels(case, tiles | {"True mask": upright(depths) * (255 // max(depths.max(), 1))})
 
 
 def tumour_in_red(case: str, scan: np.ndarray, masks: Mapping[str, np.ndarray]) -> Figure:
+    """Draw a slice once for each mask, with its whole tumour in red."""
     grey = np.repeat(greys(upright(scan))[..., None], 3, axis=2)
     red = grey // 3 + np.array([170, 0, 0], np.uint8)
     tiles = {

@@ -60,7 +60,7 @@ def study(
     *,
     bundle: _Path | None = None,
     start_from: _Path | None = None,
-    grid: plans.Grid | None = None,
+    grid: plans.SettingValues | None = None,
     cross: bool = False,
     folds: int = 5,
     seeds: Sequence[int] = (),
@@ -128,7 +128,7 @@ def _legacy_recipe(folder: Path, root: Path) -> Path | None:
 
 
 def _variants(
-    kind: str, base: Config, grid: plans.Grid | None, cross: bool, folds: int, folder: Path
+    kind: str, base: Config, grid: plans.SettingValues | None, cross: bool, folds: int, folder: Path
 ) -> list[plans.Variant]:
     if kind == "folds":
         return plans.fold_variants(base, folds, folder / "folds")

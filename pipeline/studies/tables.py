@@ -42,6 +42,7 @@ _METHOD = (
 
 
 def markdown(table: pd.DataFrame, seeds: Sequence[int]) -> str:
+    """Return the variants' table, with a paragraph on how to read it."""
     columns = [column for column in _COLUMNS if column in table]
     rows = [[_COLUMNS[column] for column in columns], ["---"] * len(columns)]
     rows += [[_cell(row, column) for column in columns] for row in table.to_dict("records")]
@@ -62,6 +63,7 @@ def _cell(row: Mapping[Any, Any], column: str) -> str:
 
 
 def write_hparams(folder: Path, trials: Sequence[Trial], runs: pd.DataFrame) -> None:
+    """Write each run's settings and last figures for TensorBoard's HParams tab."""
     varied = [name for t in trials if t.variant.setting != "fold" for name in t.variant.changes]
     for trial, row in zip(trials, runs.to_dict("records"), strict=True):
         names = (n for n in (*_RECIPE, *varied) if n in trial.recipe)

@@ -82,8 +82,10 @@ class Trial:
 
     @cached_property
     def history(self) -> pd.DataFrame:
+        """Return its figures by epoch."""
         return pd.read_csv(self.folder / "history.csv")
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
+        """Return the train.json that it stored."""
         return read_json(self.folder / "configs/train.json")

@@ -29,6 +29,7 @@ class TensorBoardHandler:
         self._writer: SummaryWriter | None = None
 
     def attach(self, engine: Engine) -> None:
+        """Write after each of a trainer's epochs, in the first process only."""
         if rank() == 0:
             after_each_epoch(engine, self._write)
             engine.add_event_handler(Events.COMPLETED, self._close)

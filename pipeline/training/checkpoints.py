@@ -47,6 +47,7 @@ class CheckpointHandler:
         self._began = self._next_save = 0.0
 
     def attach(self, engine: Any) -> None:
+        """Save after a trainer's epochs, and at its end."""
         engine.add_event_handler(Events.STARTED, self._start)
         after_each_epoch(engine, self._add_epoch)
         engine.add_event_handler(Events.COMPLETED, self.finish)

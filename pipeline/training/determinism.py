@@ -27,6 +27,12 @@ def without_random(transform: Any) -> Compose:
     """Return what validation and inference must do to a case that training transforms so.
 
     These are the steps that are not random, in their order. Each lets `label` be absent.
+
+    Example:
+        >>> from monai.transforms import RandFlipd, ShiftIntensityd
+        >>> training = Compose([RandFlipd("image", prob=1), ShiftIntensityd("image", offset=1)])
+        >>> without_random(training)({"image": torch.tensor([[0.0, 5.0]])})["image"].tolist()
+        [[1.0, 6.0]]
     """
     steps = [copy.copy(s) for s in steps_of(transform) if not isinstance(s, RandomizableTrait)]
     for step in steps:
@@ -46,6 +52,7 @@ class SeedHandler:
         self.seed = seed
 
     def attach(self, engine: Engine) -> None:
+        """Seed before each of a trainer's epochs."""
         engine.add_event_handler(Events.EPOCH_STARTED, self)
 
     def __call__(self, engine: Any) -> None:

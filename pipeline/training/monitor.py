@@ -33,6 +33,7 @@ class TrainingMonitor:
         self._last_step: dict[str, Any] = {}
 
     def attach(self, engine: Engine) -> None:
+        """Watch a SupervisedTrainer's steps."""
         engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._record_step)
         # Not on EPOCH_COMPLETED, so that it precedes validation in any order of handlers.
         engine.add_event_handler(Events.ITERATION_COMPLETED(self._ends_epoch), self._end_epoch)

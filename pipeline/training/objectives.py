@@ -19,6 +19,7 @@ class ClassCrossEntropy(nn.Module):
     """Categorical cross-entropy of the classes' logits, against a label of regions."""
 
     def forward(self, logits: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        """Return the loss of (B, C, ...) logits against (B, R, ...) regions."""
         return F.cross_entropy(logits, regions_to_classes(label))
 
 
@@ -32,6 +33,7 @@ class RegionLoss(nn.Module):
     skips_unknown = True
 
     def forward(self, logits: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        """Return the loss of (B, C, ...) logits against (B, R, ...) regions."""
         label = label.to(logits.dtype)
         known = (UNKNOWN - label).clamp_(max=1)
         truth, axes = label * known, [0, *range(2, label.ndim)]
@@ -54,6 +56,7 @@ class KnownVoxelsLoss(nn.Module):
         self.loss = loss
 
     def forward(self, logits: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        """Return the loss of (B, C, ...) logits against (B, R, ...) regions."""
         if getattr(self.loss, "skips_unknown", False):
             return self.loss(logits, label)
         label, unknown = label.float(), label == UNKNOWN

@@ -37,6 +37,7 @@ class ScheduleHandler:
         self._rates = [group["lr"] for group in optimizer.param_groups]
 
     def attach(self, engine: Engine) -> None:
+        """Set the rate before each of a trainer's steps, unless a scheduler does."""
         if self.schedule and "initial_lr" in self.optimizer.param_groups[0]:  # torch's mark
             log.info("The config's own scheduler sets the learning rate, in place of `schedule`.")
         elif self.schedule:

@@ -46,6 +46,17 @@ class ValidationMetrics:
     Args:
         loss_function: is given the logits and the label, both (B, R, ...).
         regions: the label's channels.
+
+    Example:
+        >>> from monai.engines import SupervisedEvaluator
+        >>> batch = {"image": torch.tensor([[[[9.0, -9.0]]]]), "label": torch.ones(1, 1, 1, 2)}
+        >>> metrics = {"dice_mean": ValidationMetrics(torch.nn.BCEWithLogitsLoss(), ["WT"])}
+        >>> evaluator = SupervisedEvaluator(
+        ...     "cpu", [batch], torch.nn.Identity(), key_val_metric=metrics
+        ... )
+        >>> evaluator.run()
+        >>> evaluator.state.metrics["sensitivity"]
+        0.5
     """
 
     def __init__(
@@ -57,6 +68,7 @@ class ValidationMetrics:
         self._loss = math.nan
 
     def attach(self, engine: Any, name: str) -> None:
+        """Score an evaluator's cases; a `name` that is none of the metrics is refused."""
         known = ["loss", *METRICS, *(f"{m}_{r}" for m in METRICS for r in self._named_regions)]
         if name.partition("/")[0] not in known:
             raise InputError(f"validate::key_metric can't be {name!r}. {suggestion(name, known)}")

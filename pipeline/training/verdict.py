@@ -53,11 +53,12 @@ def in_words(change: Mapping[str, Any]) -> str:
     interval = f"; {_LEAST_PATIENTS} patients are needed for an interval"
     if "low" in change:
         interval = f", 95% interval {change['low']:+.3f} to {change['high']:+.3f}"
+    caveat = " The kept epoch was chosen on these patients, which flatters it."
     return (
-        f"{opening} On {count} patient{'s' * (count > 1)} that neither model trained on, mean Dice "
-        f"went from {change['before']:.3f} to {change['after']:.3f} (paired change "
-        f"{change['change']:+.3f}{interval}), and {change['improved']} improved."
-    ) + " The kept epoch was chosen on these patients, which flatters it." * change["is_chosen"]
+        f"{opening} On {count} patient{'s' * (count > 1)} that neither model trained on, going by "
+        f"their ids, mean Dice went from {change['before']:.3f} to {change['after']:.3f} (paired "
+        f"change {change['change']:+.3f}{interval}), and {change['improved']} improved."
+    ) + (caveat if change["is_chosen"] else "")
 
 
 def by_patient(patients: Sequence[str], dice: torch.Tensor) -> dict[str, float]:

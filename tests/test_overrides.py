@@ -251,6 +251,8 @@ def test_training_s_fixed_preprocessing_reaches_validation_and_inference(train, 
     usual = glioseg.middle_slice_preprocessing(size=32)(item)["image"]
     for job, id_ in (("inference", "preprocessing"), ("train", "validate::preprocessing")):
         assert torch.allclose(Config.read(run, job, {})[id_](item)["image"], usual.flip(1) + 7)
+    undone = train("undone", bundle=run, epochs=0, **{"train::preprocessing": "@preprocessing"})
+    assert torch.equal(Config.read(undone, "inference", {})["preprocessing"](item)["image"], usual)
 
 
 def test_a_run_records_the_user_s_own_items(small, tmp_path):

@@ -30,7 +30,7 @@ def model_entries(train: Mapping[str, Any]) -> dict[str, Any]:
         if id_ in names:
             return names[id_]
         flat = id_.replace("::", "_")
-        return f"training_{flat}" if flat in (*_SOURCES, *SECTIONS, "network", "dataset") else flat
+        return f"base_{flat}" if flat in (*_SOURCES, *SECTIONS, "network", "dataset") else flat
 
     found = reachable(train, roots.values())
     entries = {renamed(id_): with_references(value, renamed) for id_, value in found.items()}

@@ -8,7 +8,14 @@ from typing import Any
 
 from glioseg.pipeline.bundle.config import MONAI_IDS, Config, read_files
 from glioseg.pipeline.bundle.model_ids import model_entries
-from glioseg.pipeline.bundle.references import entries, entry_of, look_up, overridden, reachable
+from glioseg.pipeline.bundle.references import (
+    SECTIONS,
+    entries,
+    entry_of,
+    look_up,
+    overridden,
+    reachable,
+)
 from glioseg.pipeline.bundle.upgrade import is_outdated
 from glioseg.pipeline.cases.case import Case, item_digest
 from glioseg.pipeline.cases.manifest import datalist
@@ -62,10 +69,8 @@ def stored_recipe(config: Config) -> dict[str, Any]:
     reset = (id_ for id_ in (*CIRCUMSTANCES, *own_data) if id_ in config)
     defaults = {id_: look_up(config.shipped, id_) for id_ in reset}
     raw = overridden(config.raw, defaults | {"dataset_dir": _OWN_SPLIT})
-    needed = set(map(entry_of, reachable(raw, [*entries(config.shipped), *MONAI_IDS])))
-    kept = {id_: value for id_, value in entries(raw).items() if id_ in needed}
-    recipe = overridden({id_: {} for id_ in raw if id_ in (*kept, "train", "validate")}, kept)
-    for id_, value in kept.items():
+    recipe = _without_idle_ids(raw, config.shipped)
+    for id_, value in entries(recipe).items():
         try:
             json.dumps(value, default=os.fspath)
         except TypeError:
@@ -74,6 +79,13 @@ def stored_recipe(config: Config) -> dict[str, Any]:
                 'a dictionary with a "_target_".'
             ) from None
     return json.loads(json.dumps(recipe, default=os.fspath))
+
+
+def _without_idle_ids(raw: Mapping[str, Any], shipped: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop a user's own ids that nothing refers to any more: they would be taken for mistakes."""
+    needed = set(map(entry_of, reachable(raw, [*entries(shipped), *MONAI_IDS])))
+    kept = {id_: value for id_, value in entries(raw).items() if id_ in needed}
+    return overridden({id_: {} for id_ in raw if id_ in (*kept, *SECTIONS)}, kept)
 
 
 def _lists_cases(data: Any, raw: Mapping[str, Any]) -> bool:
@@ -117,7 +129,8 @@ def new_provenance(config: Config, sides: Mapping[str, Sequence[Case]]) -> dict[
 
 def inference_config(config: Config, training: Mapping[str, Any]) -> dict[str, Any]:
     """Return the inference config of the recipe's bundle, for the model of this training config."""
-    return Config(read_files(_source(config), "inference")).raw | model_entries(training)
+    own = Config(read_files(_source(config), "inference"))
+    return _without_idle_ids(own.raw | model_entries(training), own.shipped)
 
 
 def write_bundle(

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import glioseg
 from glioseg.pipeline.cases.find import find_cases
+from glioseg.pipeline.phantoms import make_phantom
 from glioseg.pipeline.reports import brains
 from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.view import CaseView, Mark, ShownMask
@@ -15,7 +16,7 @@ from glioseg.pipeline.reports.viewer import viewer_page
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Grid, Volume
 from glioseg.transforms.core.labels import DEFAULT_SCHEME
-from tests.helpers import save
+from tests.helpers import save, voxels
 from tests.pages import (
     HOSTILE,
     LESION,
@@ -126,6 +127,25 @@ def test_sequence_contours_window_and_zoom_change_the_picture(show):
     assert centre(bright(canvas(page))) == pytest.approx(centre(bright(flair)), abs=0.01)
 
 
+def test_the_mouse_zooms_moves_and_windows_without_paging(show):
+    page = show(phantom_view())
+    start, before = numbers(page), canvas(page)
+    page.locator("#axial canvas").hover()
+    page.keyboard.down("Control")
+    for _ in range(3):
+        page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    page.wait_for_function("() => document.getElementById('zoom').value > 1.7")
+    page.keyboard.down("Shift")
+    for button, x, y in (("left", 350, 380), ("right", 350, 280)):
+        page.mouse.down(button=button)
+        page.mouse.move(x, y)
+        page.mouse.up(button=button)
+    assert centre(coloured(canvas(page), "WT"))[1] > centre(coloured(before, "WT"))[1] + 0.05
+    assert page.get_by_label("Level").input_value() == "78"
+    assert numbers(page) == start
+
+
 def test_the_list_jumps_to_a_dropped_candidate_by_key(show):
     page = show(phantom_view())
     page.keyboard.press("n")
@@ -222,12 +242,39 @@ def test_a_head_is_cut_to_its_brain_or_left_out(monkeypatch, brain_is_found):
     monkeypatch.setattr(brains, "has_skull", lambda scan: scan.voxels is scans["flair"].voxels)
     monkeypatch.setattr(brains, "brain_of", brain_of)
     shown, (note,) = brains.without_faces(scans)
-    assert shown["t1ce"] is scans["t1ce"]
-    assert "FLAIR" in note
-    if brain_is_found:
-        assert np.array_equal(shown["flair"].on(stored(brain).grid) != 0, brain)
-    else:
-        assert "flair" not in shown
+    assert "face" in note
+    assert list(shown) == (["flair", "t1ce"] if brain_is_found else [])
+    for scan in shown.values():
+        assert np.array_equal(scan.on(stored(brain).grid) != 0, brain)
+
+
+def test_a_head_that_is_declared_stripped_still_stays_out_of_its_viewer(monkeypatch, tmp_path):
+    def brain_of(heads):
+        raise InputError("no brain was found.")
+
+    monkeypatch.setattr(brains, "brain_of", brain_of)
+    brain = make_phantom(0, (88, 88, 60), 2.5)["flair"]
+    distance_mm = 2.5 * ndimage.distance_transform_edt(voxels(brain) == 0)
+    scalp = np.int16(600 * ((distance_mm > 6) & (distance_mm < 13)))
+    save(tmp_path / "data/p1/flair.nii.gz", voxels(brain) + scalp, brain.affine)
+    save(tmp_path / "data/p2/flair.nii.gz", voxels(brain), brain.affine)
+    glioseg.segment_cases(tmp_path / "data", tmp_path / "out", skull="stripped")
+    assert embedded_scans((tmp_path / "out/cases/p1.html").read_bytes()) == {}
+    assert list(embedded_scans((tmp_path / "out/cases/p2.html").read_bytes())) == ["flair"]
+
+
+def test_segment_and_measure_lead_from_the_overview_to_the_lesion(visit, phantoms, tmp_path):
+    data, masks = phantoms / "phantom_000", tmp_path / "masks"
+    glioseg.segment_cases(data, masks)
+    glioseg.measure(masks, data, tmp_path / "tables", viewers=True)
+    middle = np.argwhere(voxels(data / "phantom_000_seg.nii.gz")).mean(axis=0)
+    for folder in ("masks", "tables"):
+        page = visit(tmp_path / folder / "report.html")
+        page.get_by_role("link", name="Open the viewer", exact=True).click()
+        page.wait_for_selector("body[aria-busy=false]")
+        assert page.locator("[data-sequence]").count() == 4
+        page.get_by_role("button", name="Lesion 1").click()
+        assert numbers(page) == pytest.approx(middle, abs=4)
 
 
 def test_a_real_head_s_viewer_holds_its_brain_alone(real_data, tmp_path):

@@ -27,25 +27,25 @@ def brain_scans(case: Case) -> tuple[dict[str, Volume], list[str]]:
 
 
 def without_faces(scans: Mapping[str, Volume]) -> tuple[dict[str, Volume], list[str]]:
-    """Return the scans with all but the brain at zero, and a sentence on any that are left out."""
-    scans = {name: without_noise(scan) for name, scan in scans.items()}
-    heads = {name: scan for name, scan in scans.items() if has_skull(scan)}
-    notes = []
+    """Return the scans with all but the brain at zero, and sentences on what was left out.
+
+    If one scan has its skull on, all are taken for heads, so that no single verdict can leak one.
+    """
+    heads = {name: without_noise(scan) for name, scan in scans.items()}
+    if not any(map(has_skull, scans.values())):
+        return heads, []
+    brains, notes = {}, []
     while heads:
         # Scans on different grids may not be aligned, and one's brain could lie on another's face.
         grid = next(iter(heads.values())).grid
-        group = {
-            name: heads.pop(name) for name in list(heads) if grid.same_voxels(heads[name].grid)
-        }
-        names = ", ".join(TITLES[name] for name in group)
+        group = {n: heads.pop(n) for n in list(heads) if grid.same_voxels(heads[n].grid)}
         try:
             brain = brain_of(group).on(grid, order=0)
         except InputError as error:
-            scans = {name: scan for name, scan in scans.items() if name not in group}
+            names = ", ".join(TITLES[name] for name in group)
             notes.append(f"Left out, since a face may be in view: {names}. The cause: {error}")
         else:
-            scans |= {
-                name: Volume(head.on(grid) * brain, grid.affine) for name, head in group.items()
-            }
-            notes.append(f"So that no face is shown, all but the brain is left out of {names}.")
-    return scans, notes
+            brains |= {n: Volume(head.on(grid) * brain, grid.affine) for n, head in group.items()}
+    if brains:
+        notes.append("So that no face is shown, all but the brain is left out of the scans.")
+    return brains, notes

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import Problem
-from glioseg.pipeline.reports.page import Entry, PassedOver, write_report
+from glioseg.pipeline.cases.case import PassedOver, Problem
+from glioseg.pipeline.reports.page import Entry, write_report
 from glioseg.pipeline.reports.templates import formatted
 from glioseg.pipeline.reports.visits import Visit, VisitPlot
 from glioseg.transforms.core.doubt import DOUBTFUL
@@ -61,7 +61,7 @@ def write_mask_report(
     notes: Sequence[str],
     cases: Sequence[MaskSummary],
     failures: Sequence[Problem],
-    passed_over: PassedOver = (),
+    passed_over: Sequence[PassedOver] = (),
 ) -> None:
     """Write a folder's report.html, with the most doubtful cases first where there is doubt.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import Problem
+from glioseg.pipeline.cases.case import PassedOver, Problem
 from glioseg.pipeline.files import write_bytes
 from glioseg.pipeline.reports.drawing import KEY
 from glioseg.pipeline.reports.sheet import PLANES, describe
@@ -15,8 +15,6 @@ from glioseg.pipeline.reports.view import Figures
 from glioseg.pipeline.reports.viewer import VIEWERS, viewer_path
 from glioseg.pipeline.reports.visits import VisitPlot
 from glioseg.transforms.core.sequences import TITLES
-
-PassedOver = Iterable[tuple[Path | str, str]]  # each file that was not used, and the reason
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ def write_report(
     failures: Sequence[Problem],
     tables: Mapping[str, Sequence[Sequence[str]]] | None = None,
     *,
-    passed_over: PassedOver = (),
+    passed_over: Iterable[PassedOver] = (),
     terms: Mapping[str, str] | None = None,
     plots: Sequence[VisitPlot] = (),
 ) -> None:
@@ -63,7 +61,7 @@ def write_report(
     """
     files = defaultdict(list)
     for file, reason in passed_over:
-        files[reason].append(str(file))
+        files[reason].append(file)
     pictures = {entry.case: [describe(_read(p)) for p in entry.pictures] for entry in entries}
     described = [picture for each in pictures.values() for picture in each]
     used = {name for picture in described for name in picture["key"]}

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from glioseg.pipeline.cases.case import Problem
-from glioseg.pipeline.reports.page import Entry, PassedOver, write_report
+from glioseg.pipeline.cases.case import PassedOver, Problem
+from glioseg.pipeline.reports.page import Entry, write_report
 from glioseg.pipeline.reports.view import Figures
 
 RegionScores = Mapping[str, Mapping[str, float]]  # by region, then by the column of scores.csv
@@ -53,7 +53,7 @@ def write_score_report(
     cases: Sequence[ScoredCase],
     failures: Sequence[Problem],
     tables: Mapping[str, Sequence[Sequence[str]]],
-    passed_over: PassedOver = (),
+    passed_over: Sequence[PassedOver] = (),
     is_slice: bool = False,
 ) -> None:
     """Write a folder's report.html, with the worst case first, or the one that differs most.

@@ -74,7 +74,7 @@ class Segmentation:
 
     def shown_scans(self) -> tuple[dict[str, Volume], list[str]]:
         """Return the scans with no face in them, and sentences on whatever was left out."""
-        safe = self.scans_prepared and getattr(self.scans, "brain_only", True)
+        safe = self.scans_prepared and self.scans.brain_only
         return (self.scans.volumes, []) if safe else without_faces(self.scans.volumes)
 
     def _repr_html_(self) -> str:

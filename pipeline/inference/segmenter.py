@@ -12,7 +12,7 @@ from monai.data import DataLoader, Dataset, decollate_batch
 from monai.engines import SupervisedEvaluator
 
 from glioseg.pipeline.cases.case import CaseList
-from glioseg.pipeline.cases.datalists import case_from_entry
+from glioseg.pipeline.cases.entries import case_from_entry
 from glioseg.pipeline.cases.find import usable
 from glioseg.pipeline.compute import gathered, own_share, rank, wait_for_all
 from glioseg.pipeline.inference.batch import Batch, Pending

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from glioseg.transforms.core.errors import InputError
 
 _MODULES = {
-    "scanner": ("SimpleITK", "deepbet", "dcm2niix", "highdicom", "pydicom"),
+    "scanner": ("SimpleITK", "deepbet", "highdicom", "pydicom"),
     "export": ("wheel",),
 }
 

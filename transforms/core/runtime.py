@@ -28,6 +28,7 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> Any:
     options.log_severity_level = 3  # errors only
     # Inputs change their shape from call to call, so a memory plan is never used twice.
     options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena = False  # so that what it frees serves the other steps too
     # Threads that spin between calls would take the cores from reading and writing.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

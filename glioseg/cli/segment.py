@@ -67,7 +67,7 @@ def define(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from glioseg.pipeline.cases.case import CaseList
     from glioseg.pipeline.cases.single import single_case
-    from glioseg.pipeline.process import keep_freed_memory
+    from glioseg.pipeline.process import return_freed_volumes
 
     scans, data = given(args, *_SCANS), args.data
     if bool(scans) == bool(data) or (args.case and data):
@@ -78,5 +78,5 @@ def run(args: Namespace) -> None:
     settings = given(args, *_SETTINGS) | ({"ensemble": others} if others else {}) | dict(args.set)
     if scans:
         data = CaseList([single_case(settings.get("labels"), args.case, **scans)])
-    keep_freed_memory()
+    return_freed_volumes()
     glioseg.segment_cases(data, args.output, model=model, overlays=args.overlay, **settings)

@@ -1,7 +1,6 @@
 """Finding cases where only the voxels can tell what a file holds."""
 
 import json
-import shutil
 
 import nibabel as nib
 import numpy as np
@@ -12,6 +11,8 @@ from glioseg.cli import main
 from glioseg.pipeline.cases.masks import find_masks
 from glioseg.pipeline.phantoms import make_phantom
 from glioseg.transforms.core.labels import read_mask
+from tests.dicom_files import write_series
+from tests.helpers import scans_of
 from tests.test_formats import segments, write
 
 
@@ -135,6 +136,39 @@ def test_the_manifest_lists_every_file_and_warns_of_a_missing_flair(put, tmp_pat
     assert all(path in shown for path in paths)
 
 
+def test_unnamed_phantoms_are_named_by_their_voxels_or_refused(phantoms, tmp_path):
+    one, other = (scans_of(phantoms / f"phantom_00{n}") for n in range(2))
+    links = {
+        "p1/falir": one["flair"],
+        "p1/t1": one["t1"],
+        "p2/a": one["flair"],
+        "p2/b": other["flair"],
+    }
+    for name, source in links.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.nii.gz").symlink_to(source)
+    found = find_cases(tmp_path)
+    assert [(case.id, case.sequences) for case in found.cases] == [("p1", ("t1", "flair"))]
+    assert [(case, "{patient}" in finding) for case, finding in found.problems] == [("p2", True)]
+
+
+def test_dicom_studies_get_their_visits_and_the_mask_beside_them(tmp_path):
+    phantom = make_phantom(0, (40, 48, 32), spacing_mm=4)
+    for visit in ("2020-01-05", "2021-03-04"):
+        write_series(
+            tmp_path / "anna" / visit / "DICOM",
+            phantom["flair"],
+            5,
+            "AX FLAIR",
+            StudyInstanceUID=f"1.2.{visit[:4]}",
+        )
+    nib.save(phantom["seg"], tmp_path / "anna/2021-03-04/seg.nii.gz")
+    found = find_cases(tmp_path)
+    described = [(case.patient, case.visit, bool(case.label)) for case in found.cases]
+    assert described == [("anna", "2020-01-05", False), ("anna", "2021-03-04", True)]
+    assert (found.problems, found.passed_over) == ([], [])
+
+
 def test_scans_whose_names_say_nothing_are_named_by_their_voxels(real_data, tmp_path):
     source = sorted((real_data / "volumes").glob("*/"))[0]
     keys = ("flair", "t1", "t1ce", "t2")
@@ -143,12 +177,13 @@ def test_scans_whose_names_say_nothing_are_named_by_their_voxels(real_data, tmp_
         "p2": [f"series{number}" for number in range(5, 9)],
         "p3": ("3_flair", "9_t1_mprage", "4_t1_mprage", "5_t2"),
     }
+    layouts |= {case: [f"{case}_000{n}" for n in range(4)] for case in ("GBM_7", "GBM_8")}
     for case, names in layouts.items():
-        (tmp_path / case).mkdir()
+        (folder := tmp_path / ("imagesTr" if "GBM" in case else case)).mkdir(exist_ok=True)
         for key, name in zip(keys, names, strict=True):
-            shutil.copy(next(source.glob(f"*_{key}.nii.gz")), tmp_path / case / f"{name}.nii.gz")
+            (folder / f"{name}.nii.gz").symlink_to(next(source.glob(f"*_{key}.nii.gz")))
     found = find_cases(tmp_path)
-    assert (len(found.cases), found.problems, found.passed_over) == (3, [], [])
+    assert (len(found.cases), found.problems, found.passed_over) == (5, [], [])
     for case in found.cases:
         named = {key: p.name[:-7] for key, p in zip(case.sequences, case.images, strict=True)}
         assert named == dict(zip(keys, layouts[case.id], strict=True))

@@ -99,6 +99,7 @@ def test_a_datalist_never_goes_by_sort_order(tmp_path):
         "case,flair,t1ce,label\n007,é a/x.nii,é a/y.nii,\n",
         "\ufeffMy study;;;\r\n\r\nCase ID; T1 post ;FLAIR;Mask\r\n"
         "007;é a\\y.nii ; é a\\x.nii;NA\r\n;;;\r\n",
+        "case,flair,t1ce\n007,e\u0301 a/x.nii,e\u0301 a/y.nii\n",
         'sep=\t\nid\tflair\tt1c\tage\n"007"\t"é a/x.nii"\t"é a/y.nii"\t61,5',
     ],
 )

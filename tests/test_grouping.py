@@ -279,11 +279,13 @@ def test_data_sets_side_by_side_keep_their_schemes_and_share_patients(tmp_path):
 
 
 def test_a_folder_of_masks_alone(tmp_path):
-    names = "a<|_corrected>\n<p1_seg|p2_pred|p3_brain>\nb/Segmentation\np4/visit<1|2>/seg"
+    names = "a<|_corrected>\n<p1_seg|p2_pred|p3_brain|c (1)_seg|d 100%_seg>\nb/Segmentation\np4/visit<1|2>/seg"
     cases = find_masks(touch(tmp_path, names)).cases
     assert {case.id: (case.patient, case.label.name.split(".")[0]) for case in cases} == {
         "a": ("a", "a_corrected"),
         "b": ("b", "Segmentation"),
+        "c (1)": ("c (1)", "c (1)_seg"),
+        "d 100%": ("d 100%", "d 100%_seg"),
         "p1": ("p1", "p1_seg"),
         "p2": ("p2", "p2_pred"),
         "p3_brain": ("p3", "p3_brain"),
@@ -306,6 +308,8 @@ def test_a_folder_of_masks_alone(tmp_path):
         "25.12.2003|03.02.2004|01.03.2004",
         "Dec 2020|3 February 2021|april2021",
         "000|001|100",
+        "25122003|03022004",
+        "03-04-2003-NA-MRI-12345|04-03-2003-NA-MRI-01234",
     ],
 )
 def test_visits_go_by_date_or_number(visits):
@@ -314,7 +318,16 @@ def test_visits_go_by_date_or_number(visits):
 
 
 @pytest.mark.parametrize(
-    "visits", ["a|b", "03-04-2021|04-03-2021", "|", "v1|visit1", "fu1|2021-03-04"]
+    "visits",
+    [
+        "a|b",
+        "03.04.21|02.05.21",
+        "11-2020|02-2021",
+        "03-04-2021|04-03-2021",
+        "|",
+        "v1|visit1",
+        "fu1|2021-03-04",
+    ],
 )
 def test_spelling_never_orders_visits(visits):
     with pytest.raises(InputError, match="order of the visits"):

@@ -15,7 +15,7 @@ from glioseg.pipeline.cases.grouping import (
 )
 from glioseg.pipeline.cases.names import LABEL, UNNAMED
 from glioseg.pipeline.cases.visits import is_person, is_visit
-from glioseg.pipeline.cases.vocabulary import has_digit, has_word
+from glioseg.pipeline.cases.vocabulary import has_digit, has_word, skeleton
 from glioseg.transforms.core.sequences import words
 
 
@@ -105,15 +105,14 @@ def group_unnamed(strays: Sequence[File], groups: Sequence[Group]) -> list[Group
     A file that is named for a patient, or has a mask of its name, is a case of its own. The
     others in a patient's folder are that patient's series.
     """
-    masked = {key_of([file.name.owner]) for file in strays if file.role == LABEL} - {()}
+    # Where one name of a numbered series has a mask, or nnU-Net's first channel, all are cases'.
+    telling = (file for file in strays if file.role == LABEL or file.name.text.endswith("_0000"))
+    series = {skeleton(file.name.owner) for file in telling}
 
     def owner_of(file: File) -> str:
-        owner = file.name.owner
-        in_own_folder = file.place and is_person(file.place[-1])
-        alone = (
-            file.name.exact or key_of([owner]) in masked or (is_person(owner) and not in_own_folder)
-        )
-        return owner if alone else ""
+        owner, in_own_folder = file.name.owner, file.place and is_person(file.place[-1])
+        is_case = skeleton(owner) in series or is_person(owner)
+        return owner if file.name.exact or (is_case and not in_own_folder) else ""
 
     files = [
         file

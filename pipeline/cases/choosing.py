@@ -188,7 +188,9 @@ class _Choice:
         return named
 
     def _note_voxels(self, named: dict[str, Path]) -> None:
-        self.notes += [f"By its voxels, {p.name} is {TITLES[key]}." for key, p in named.items()]
+        depth = 1 if len({path.name for path in named.values()}) == len(named) else 2
+        said = [f"{'/'.join(p.parts[-depth:])} is {TITLES[key]}" for key, p in named.items()]
+        self.notes += [f"By its voxels, {'; '.join(said)}."] * bool(said)
 
     def _by_voxels(self, chosen: dict[str, Path]) -> dict[str, Path]:
         """Fill the sequences that no name speaks of. A doubt costs only the unnamed scans."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -77,6 +78,9 @@ def _located(path: str | PathLike[str], base: Path) -> Path:
     text = as_file_name(os.fspath(path)).replace("\\", "/")
     if "\0" in text:
         raise InputError(f"{text!r} is not a path.")
+    # macOS spells accents one way in file names, and spreadsheets another.
+    spellings = [text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))]
+    text = next((each for each in spellings if os.path.lexists(base / each)), text)
     # Unlike Path's, this leaves `~nobody` as it is, to be reported as a file that is missing.
     return Path(os.path.abspath(base.resolve() / os.path.expanduser(text)))  # noqa: PTH111
 

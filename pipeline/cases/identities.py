@@ -39,7 +39,7 @@ def _id_path(group: Group, root: Path, shares_folder: bool) -> Parts:
     """Return the folders under the root that a case lies in, and then its own name.
 
     Ids name the masks in users' output folders, so a change here must keep those of earlier
-    releases: docs/data.md states the rule.
+    releases: docs/layouts.md states the rule.
     """
     scans = [file for file in group.files if file.is_scan]
     scans = scans or [file for file in group.files if file.role in (UNNAMED, LABEL)] or group.files

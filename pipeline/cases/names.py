@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 from glioseg.pipeline.cases import vocabulary as vocab
@@ -53,6 +53,7 @@ class Name:
         return "_".join(filter(None, (self.lead, self.tail)))
 
 
+@lru_cache(2**10)
 def role_in(text: str) -> tuple[str, str]:
     """Return the role that a name, or a column's title, speaks of; and a remark for `Name`."""
     parts = words(text)
@@ -76,6 +77,7 @@ def role_in(text: str) -> tuple[str, str]:
         return UNNAMED, str(error)
 
 
+@lru_cache(2**14)
 def read_name(text: str, shared: int = 0) -> Name:
     """Read a file's name without its ending, or a folder's.
 

@@ -47,7 +47,7 @@ def scan_preferences(
     is_on_mask_s_grid: Callable[[File], bool],
     grid_of: Callable[[Path], Grid | None],
 ) -> list[Preference]:
-    """Return the preferences among one case's scans, in order. docs/data.md states them."""
+    """Return the preferences among one case's scans, in order. docs/layouts.md states them."""
     sets = defaultdict(set)
     for file in scans:
         sets[_processing(file)].add(file.role)

@@ -17,6 +17,12 @@ _GAP = r"[-_./ ]"
 _YEAR = r"(?:19|20|21)\d\d"
 _YEAR_FIRST = rf"(?<!\d)({_YEAR}){_GAP}?(0[1-9]|1[0-2]){_GAP}?(0[1-9]|[12]\d|3[01])"
 _YEAR_LAST = rf"(?<!\d)([0-3]?\d)[-_./]([0-3]?\d)[-_./]({_YEAR})(?!\d)"
+_YEAR_LAST_PACKED = rf"(?<!\d)([0-3]\d)([0-3]\d)({_YEAR})(?!\d)"
+# Dates that must not be taken for plain numbers, though some can't be read, as 03.04.21 can't.
+_ANY_DATE = (
+    rf"{_YEAR_FIRST}|{_YEAR_LAST_PACKED}|\d[-_./]{_YEAR}(?!\d)|(?<!\d)\d\d?([-./]\d\d?){{2}}"
+)
+_TCIA_STUDY = r"\d\d-\d\d-\d{4}-.*-\d{5}"  # its month comes first
 _SPELLED_DATE = rf"(?<![a-z])(?:([0-3]?\d){_GAP}?)?({_MONTH}){_GAP}?({_YEAR})(?!\d)"
 _DAYS = {"d(?:ays?)?": 1, "w(?:eeks?|ks?)?": 7, "m(?:onths?|os?)?": 30.44, "y(?:ears?|rs?)?": 365}
 # Stages of care, earliest first. Numbered visits come after all but the last.
@@ -106,7 +112,7 @@ def in_visit_order(visits: Iterable[str]) -> list[str]:
         return names
     by_date = [_ordered(names, lambda name, first=first: _dated(name, first)) for first in (1, 2)]
     orders = {order for order in by_date if order}
-    if not any(re.search(f"{_YEAR_FIRST}|{_YEAR_LAST}", name) for name in names):
+    if not any(re.search(_ANY_DATE, name) for name in names):
         orders = orders or {order for order in [_ordered(names, _staged)] if order}
     if len(orders) != 1:
         raise InputError(
@@ -129,7 +135,8 @@ def _dated(name: str, day_group: int) -> _Key | None:
     """Return the date in a name, and any numbers after it. `day_group` is 1 for day first."""
     if found := re.search(_YEAR_FIRST, name):
         year, month, day = map(int, found.groups())
-    elif found := re.search(_YEAR_LAST, name):
+    elif found := re.search(_YEAR_LAST, name) or re.search(_YEAR_LAST_PACKED, name):
+        day_group = 2 if re.fullmatch(_TCIA_STUDY, name) else day_group
         year, month, day = int(found[3]), int(found[3 - day_group]), int(found[day_group])
     elif found := re.search(_SPELLED_DATE, name):
         year, month, day = int(found[3]), _MONTHS[found[2][:3]], int(found[1] or 1)

@@ -279,7 +279,8 @@ def test_data_sets_side_by_side_keep_their_schemes_and_share_patients(tmp_path):
 
 
 def test_a_folder_of_masks_alone(tmp_path):
-    names = "a<|_corrected>\n<p1_seg|p2_pred|p3_brain|c (1)_seg|d 100%_seg>\nb/Segmentation\np4/visit<1|2>/seg"
+    names = """<a|a_corrected|p1_seg|p2_pred|p3_brain|c (1)_seg|d 100%_seg>
+        <b/Segmentation|p4/visit1/seg|p4/visit2/seg>"""
     cases = find_masks(touch(tmp_path, names)).cases
     assert {case.id: (case.patient, case.label.name.split(".")[0]) for case in cases} == {
         "a": ("a", "a_corrected"),

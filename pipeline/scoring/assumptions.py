@@ -10,6 +10,7 @@ from glioseg.pipeline.scoring.pairing import paired
 from glioseg.pipeline.scoring.predictions import Predictions
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import (
+    DEFAULT_SCHEME,
     REGION_DEPTHS,
     SCHEMES,
     LabelScheme,
@@ -44,13 +45,13 @@ def check_assumed_scheme(
         return
     tried = cases[:_CASES_TRIED]
     own = scores[scores["case"].isin([case.id for case in tried])].groupby("region")["dice"].mean()
-    for name, other in SCHEMES.items():
+    for other in dict.fromkeys([DEFAULT_SCHEME, *SCHEMES.values()]):
         if other.tumour or other == scheme:
             continue
         dice = _dice(predictions, tried, other)
         if dice.min() >= _GOOD_DICE and (dice - own).max() > _CLEAR_GAIN:
             raise SchemeError(
-                f"The masks in {predictions.name} match the truth far better as {name} "
+                f"The masks in {predictions.name} match the truth far better as {other} "
                 f"{other.legend} than in the truth's label scheme, {scheme}. {_REMEDY}."
             )
 

@@ -76,7 +76,8 @@ def three_plane_probabilities(
             votes[last_axes(box)] += sigmoid(logits, out=logits)
             boxes.append(box)
     box = hull(*boxes) if boxes else (slice(0, 1),) * 3
-    return box, votes[last_axes(box)] / np.float32(len(search.planes))
+    total = votes[last_axes(box)]
+    return box, np.divide(total, len(search.planes), out=total)
 
 
 def three_plane_logits(image: np.ndarray, forward: Forward, **settings: Any) -> np.ndarray:
@@ -122,20 +123,38 @@ def _plane_logits(
     image: np.ndarray, forward: Forward, boxes: Iterable[Box], axis: int, step: int
 ) -> Iterator[tuple[Box, np.ndarray]]:
     """Yield one plane's logits a few slices at a time, wherever the whole tumour has any chance."""
-    length, sides = image.shape[axis + 1], np.delete(image.shape[1:], axis)
-    sparse = np.full(
-        (math.ceil(length / step), len(NETWORK_REGIONS), *sides), NO_TUMOUR, np.float32
-    )
+    pieces = []  # each window's box and logits, with the slices that were run as the first axis
     for box in boxes:
         inside, logits = _window_logits(image, forward, box, axis, step)
-        first, logits = inside[axis].start // step, np.moveaxis(logits, axis + 1, 0)
-        sparse[first : first + len(logits)][last_axes(inside[:axis] + inside[axis + 1 :])] = logits
-    for first in range(0, len(sparse), _SLICES_AT_A_TIME):
-        known = sparse[first : first + _SLICES_AT_A_TIME + 1]
-        if part := bounding_box(known[:, _WT] > _NEGLIGIBLE, margin=1):
+        first, logits = inside[axis].start // step, np.moveaxis(logits, axis + 1, 1)
+        sides = inside[:axis] + inside[axis + 1 :]
+        pieces.append(((slice(first, first + logits.shape[1]), *sides), logits))
+    length = image.shape[axis + 1]
+    shape = (math.ceil(length / step), *np.delete(image.shape[1:], axis).tolist())
+    for first in range(0, shape[0], _SLICES_AT_A_TIME):
+        slices = slice(first, min(first + _SLICES_AT_A_TIME + 1, shape[0]))
+        frame, known = _assembled(pieces, slices, shape)
+        if part := bounding_box(known[_WT] > _NEGLIGIBLE, margin=1):
             side = slice(first * step, min((first + _SLICES_AT_A_TIME) * step, length))
-            dense = _interpolated(known[last_axes(part[1:])], step)[: side.stop - side.start]
-            yield (*part[1 : axis + 1], side, *part[axis + 1 :]), np.moveaxis(dense, 0, axis + 1)
+            dense = _interpolated(known[last_axes(part[1:])].swapaxes(0, 1), step)
+            sides = _shifted(part, frame)[1:]
+            box = (*sides[:axis], side, *sides[axis:])
+            yield box, np.moveaxis(dense[: side.stop - side.start], 0, axis + 1)
+
+
+def _assembled(
+    pieces: Sequence[tuple[Box, np.ndarray]], slices: slice, shape: tuple[int, ...]
+) -> tuple[Box, np.ndarray]:
+    """Return the box around the pieces in some slices of the first axis, and its logits."""
+    near = [(b, v) for b, v in pieces if b[0].start < slices.stop and slices.start < b[0].stop]
+    around = grown(hull(*(box for box, _ in near)), 1, shape) if near else (slice(0, 1),) * 3
+    frame = (slices, *around[1:])
+    sizes = [side.stop - side.start for side in frame]
+    known = np.full((len(NETWORK_REGIONS), *sizes), NO_TUMOUR, np.float32)
+    for box, logits in near:
+        shared = (slice(max(box[0].start, slices.start), min(box[0].stop, slices.stop)), *box[1:])
+        known[last_axes(_within(shared, frame))] = logits[last_axes(_within(shared, box))]
+    return frame, known
 
 
 def _interpolated(known: np.ndarray, step: int) -> np.ndarray:
@@ -149,4 +168,10 @@ def _interpolated(known: np.ndarray, step: int) -> np.ndarray:
 def _within(box: Box, frame: Box) -> Box:
     return tuple(
         slice(b.start - f.start, b.stop - f.start) for b, f in zip(box, frame, strict=True)
+    )
+
+
+def _shifted(box: Box, frame: Box) -> Box:
+    return tuple(
+        slice(b.start + f.start, b.stop + f.start) for b, f in zip(box, frame, strict=True)
     )

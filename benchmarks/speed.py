@@ -15,7 +15,6 @@ from benchmarks.measure import PEERS, Process, Row, repeated, run_python, second
 from benchmarks.peers.plain_scorer import score_files
 from benchmarks.peers.stock_training import cached_slices
 from glioseg.pipeline.process import keep_freed_memory
-from glioseg.pipeline.training.batches import OrderedBatches
 from glioseg.transforms import middle_slice_preprocessing
 
 
@@ -101,7 +100,9 @@ def preparing(args: Namespace, work: Path) -> Iterator[Row]:
     items = glioseg.find_cases(
         repeated(args.volumes, args.cases, work / "many"), "brats2020"
     ).items()
-    batches = OrderedBatches(Dataset(items, middle_slice_preprocessing()), 32, torch.device("cpu"))
+    batches = glioseg.OrderedBatches(
+        Dataset(items, middle_slice_preprocessing()), 32, torch.device("cpu")
+    )
     peer_s = seconds(lambda: cached_slices(items))
     keep_freed_memory()  # as our entry points do; it can't be undone, so no peer runs here after it
     times = peer_s, seconds(batches.prepare)

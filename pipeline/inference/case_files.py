@@ -41,10 +41,12 @@ class Wanted:
 
     @property
     def scans(self) -> bool:
+        """Tell whether the scans are saved, in any space."""
         return self.save_scans or bool(self.template)
 
     @cached_property
     def template_scans(self) -> Scans | None:
+        """Return the template as a case of one scan, or None. A bad file is an InputError."""
         if not self.template:
             return None
         require_extra("scanner", "A template was given")
@@ -52,12 +54,13 @@ class Wanted:
 
     @cached_property
     def template_digest(self) -> str:
+        """Return the template's hash, which is empty without one."""
         return file_digest(absolute_path(self.template)) if self.template else ""
 
     def names(self, record: CaseRecord) -> set[str]:
         """Return the paths, inside the folder, that a finished case has besides its mask."""
         case = record.case
-        names = {seg_name(case)} & set(record.written)
+        names = {_seg_name(case)} & set(record.written)
         if self.probabilities:
             names.add(probabilities_name(case))
         if self.scans:
@@ -67,10 +70,11 @@ class Wanted:
 
 
 def probabilities_name(case: str) -> str:
+    """Return the path of a case's probabilities, inside the folder of masks."""
     return f"{PROBABILITIES}/{case}.nii.gz"
 
 
-def seg_name(case: str) -> str:
+def _seg_name(case: str) -> str:
     return f"{case}.seg.dcm"
 
 
@@ -101,7 +105,7 @@ def encode_files(
         depths = Volume(scheme.to_depths(labels.voxels), labels.affine)
         series = item["dicom"][item["sequences"].index(record.reference)]
         try:
-            files[seg_name(case)] = encode_seg(depths, series, binary=bool(scheme.tumour))
+            files[_seg_name(case)] = encode_seg(depths, series, binary=bool(scheme.tumour))
         except InputError as error:
             warnings.append(f"No DICOM SEG was written: {error}")
     if wanted.scans:

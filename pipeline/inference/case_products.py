@@ -23,6 +23,8 @@ Item = Mapping[str, Any]
 
 
 class Products(NamedTuple):
+    """All that is written for one case."""
+
     record: CaseRecord
     files: dict[str, bytes]  # by their paths in the folder; the model's mask, if any, comes last
     drawings: dict[str, bytes]

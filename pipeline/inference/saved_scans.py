@@ -15,6 +15,8 @@ _RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 
 
 class SavedScans(NamedTuple):
+    """A case's encoded scans, and any doubts about how they fit the template."""
+
     files: dict[str, bytes]  # by their paths in the folder of masks
     warnings: list[str]
 

@@ -20,6 +20,8 @@ _MAX_MIDLINE_DEGREES = 8
 
 
 class Placement(NamedTuple):
+    """Where a brain lies in a template, and any doubts about that."""
+
     motion: np.ndarray  # 4x4, from a point of the template to the same anatomy in the scans
     warnings: list[str]
 

@@ -58,6 +58,7 @@ def measure_labels(record: CaseRecord, labels: Volume) -> dict[str, Any]:
 
 
 def has_scans(item: Mapping[str, Any]) -> bool:
+    """Tell whether an item names its scans, and they are still there."""
     return "sequences" in item and all(path.exists() for path in item_files(item))
 
 

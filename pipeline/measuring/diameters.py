@@ -17,6 +17,8 @@ _EDGE_PIXELS = 0.35
 
 
 class Diameters(NamedTuple):
+    """Two lengths in one axial slice, at right angles to each other."""
+
     longest_mm: float = 0.0
     perpendicular_mm: float = 0.0
 

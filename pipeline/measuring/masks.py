@@ -40,6 +40,7 @@ class FoundMask:
 
     @cached_property
     def sha256(self) -> str:
+        """Return the file's hash."""
         return file_digest(self.path)
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.patients import patient_of
+from glioseg.pipeline.cases.patients import patient_key
 from glioseg.pipeline.cases.visits import split_visit
 from glioseg.pipeline.files import RECORDS, require_known_format, write_record
 
@@ -71,13 +71,18 @@ class CaseRecord:
 
     @property
     def patient(self) -> str:
-        return self.item.get("patient") or patient_of(self.case)
+        """Return the patient as the user names them, not by an alias in another data set."""
+        own = split_visit(self.case)[0]
+        known = self.item.get("patient", own)
+        return own if patient_key(own) == patient_key(known) else known
 
     @property
     def visit(self) -> str:
+        """Return the visit's name, which is empty if it has none."""
         return self.item.get("visit") or split_visit(self.case)[1]
 
     def write(self, folder: Path) -> None:
+        """Store the record in a folder of masks."""
         write_record(record_path(folder, self.case), asdict(self))
 
 
@@ -88,10 +93,12 @@ def scans_item(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def mask_name(case: str) -> str:
+    """Return the name of the mask that `segment` writes for a case."""
     return f"{case}.nii.gz"
 
 
 def record_path(folder: Path, case: str) -> Path:
+    """Return where a folder of masks keeps a case's record."""
     return folder / RECORDS / f"{case}.json"
 
 

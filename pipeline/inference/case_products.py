@@ -49,7 +49,7 @@ def own_products(
         warnings=list(result.warnings),
         doubt=None if result.doubt is None else round(result.doubt, 4),
         region_doubt={region: round(doubt, 4) for region, doubt in result.region_doubt.items()},
-        dropped=None if result.doubt is None else list(result.dropped),
+        dropped=None if result.doubt is None else [dict(each) for each in result.dropped],
         measured=hashlib.sha256(data).hexdigest(),
         edited=False,
     )

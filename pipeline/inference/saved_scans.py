@@ -40,7 +40,8 @@ def encode_scans(
     Raises:
         InputError: they could not be aligned to the template.
     """
-    header, motion, warnings = scans.header, np.eye(4), []
+    header, motion = scans.header, np.eye(4)
+    warnings: list[str] = []
     # Scans that were aligned or stripped have left the mask's grid for one of 1 mm.
     grid = header.grid if header.grid.holds(scans.reference.grid) else scans.reference.grid
     if template:

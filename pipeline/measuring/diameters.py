@@ -40,7 +40,7 @@ def rano_diameters(depths: Volume) -> Diameters:
         return Diameters()
     pieces = ndimage.label(voxels >= REGION_DEPTHS["TC"], _WITHIN_SLICE)[0] * enhancing
     # The slice's two axes in millimetres, as a 2x2 matrix; it holds for sheared grids too.
-    to_mm = np.linalg.qr(grid.affine[:3, :2], mode="r")
+    to_mm = np.linalg.qr(grid.affine[:3, :2]).R
     edges, owners = _edges(pieces)
     points_mm = edges[:, :2] @ to_mm.T
     owner, direction = _widest(points_mm, owners)

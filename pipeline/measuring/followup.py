@@ -43,7 +43,8 @@ def with_follow_up(records: Sequence[CaseRecord], masks: Mapping[str, Path]) -> 
     patients = defaultdict(list)
     for record in records:
         patients[patient_key(record.patient)].append(record)
-    result, pairs = {}, []
+    result: dict[str, CaseRecord] = {}
+    pairs = []
     for visits in patients.values():
         try:
             visits, comparison = _in_order(visits), {}

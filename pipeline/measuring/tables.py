@@ -146,7 +146,7 @@ def _lesion_rows(record: CaseRecord) -> list[Row]:
 
 def _change_row(earlier: CaseRecord, later: CaseRecord) -> Row:
     comparison = later.comparison
-    row = {
+    row: Row = {
         "patient": later.patient,
         "case": later.case,
         "visit": later.visit,

@@ -4,8 +4,10 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+import glioseg
 from glioseg import InputError
 from glioseg.pipeline.cases.case import item_digest
+from glioseg.pipeline.phantoms import make_phantom
 from glioseg.transforms.core.labels import SCHEMES, read_labels
 from glioseg.transforms.core.nifti import read_header, read_volume
 
@@ -103,6 +105,24 @@ def test_images_in_memory():
 def test_anything_else_is_an_input_error(source):
     with pytest.raises(InputError, match=r"\(array, affine\)"):
         read_volume(source)
+
+
+def test_segmenting_takes_any_of_them_and_refuses_the_rest(volume_run, tmp_path):
+    scans = {name: image for name, image in make_phantom(0).items() if name != "seg"}
+    expected = glioseg.segment(model=volume_run, **scans).mask
+    arrays = {name: np.asarray(image.dataobj) for name, image in scans.items()}
+    found = glioseg.segment(
+        model=volume_run,
+        flair=as_itk(arrays["flair"], expected.affine),
+        t1=(arrays["t1"], expected.affine),
+        t1ce=nib.MGHImage(arrays["t1ce"], expected.affine),
+        t2=write(tmp_path / "t2.mha", arrays["t2"], expected.affine),
+    ).mask
+    assert np.any(expected.dataobj)
+    assert np.array_equal(found.dataobj, expected.dataobj)
+    assert found.affine == pytest.approx(expected.affine)
+    with pytest.raises(InputError, match=r"FLAIR: .* is a ndarray"):
+        glioseg.segment(model=volume_run, flair=arrays["flair"])
 
 
 def segments(*described):

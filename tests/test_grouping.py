@@ -4,6 +4,8 @@ import re
 from itertools import product
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from glioseg import InputError, find_cases
 from glioseg.pipeline.cases.masks import find_masks
@@ -171,6 +173,10 @@ LAYOUTS = {
         "<N1|N4|IM01|IM02|tumor1|tumor2|GM_01>;<N1|N4|IM01|IM02|tumor1|tumor2|GM_01>;;flair;seg\n"
         "<N2|N3>;<N2|N3>;;flair;",
     ),
+    "ids with letters that name a kind of scan": (
+        "<flair|labels>/Brats18_CBICA_ASL_9",
+        "Brats18_CBICA_ASL_9;Brats18_CBICA_ASL_9;;flair;ASL",
+    ),
     "numbered series": ("anna/<series5_flair|series7_t1>", "anna;anna;;t1 flair;"),
     "single scans of several patients": (
         "<anna_flair|ben_flair|carl_t1>",
@@ -199,6 +205,37 @@ def test_a_layout_gives_its_cases_and_accounts_for_every_file(layout, tmp_path):
     every = [str(path) for path in root.rglob("*") if path.is_file()]
     assert sorted(used + [file.path for file in found.passed_over]) == sorted(every)
     assert all(file.reason.endswith(".") for file in found.passed_over)
+
+
+def one_of(text):
+    return st.sampled_from([choice.split("|") for choice in text.split(";")])
+
+
+@given(
+    one_of(
+        "p1|p2;Patient 01|Patient 10;anna|ben;001|017;LGG-104|LGG-210;PD-01|PD-02;Li_X|Müller_H"
+    ),
+    one_of(";visit1|visit2;2020-01-05|2021-03-04;pre|post;baseline|followup;v1|v2;3months|1year"),
+    one_of(
+        "flair|t1ce|seg;T2_FLAIR|T1w_gd|label;fla_bet|t1c_bet|seg_manual;Ax T2 FLAIR|Ax T1 +C|GT"
+    ),
+    one_of("{folder}/{role};{name}_{role};{role}_{name};{role}/{name};{folder}/{role}/image"),
+    st.booleans(),
+)
+def test_any_mixture_of_habits_gives_the_same_cases(
+    tmp_path_factory, patients, visits, roles, layout, masks_apart
+):
+    root, expected = tmp_path_factory.mktemp("study"), {}
+    for patient, visit in product(patients, visits):
+        parts = [patient, visit] if visit else [patient]
+        folder, name = "/".join(parts), "_".join(parts)
+        files = [layout[0].format(folder=folder, name=name, role=role) for role in roles]
+        files[2] = f"labels/{name}" if masks_apart else files[2]
+        touch(root, "\n".join(files))
+        expected[frozenset(root / f"{file}.nii.gz" for file in files)] = patient, visit
+    found = find_cases(root)
+    assert {frozenset(case.files): (case.patient, case.visit) for case in found.cases} == expected
+    assert {case.sequences for case in found.cases} == {("t1ce", "flair")}
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ def own_outputs(paths: Sequence[Path], root: Path) -> tuple[set[Path], set[Path]
         records = (folder / RECORDS).glob("*.json") if folder.is_relative_to(root) else ()
         return {path.stem for path in records}
 
-    masks, extras = set(), set()
+    masks: set[Path] = set()
+    extras: set[Path] = set()
     for path in paths:
         here, above, top = (path.parents[min(n, len(path.parents) - 1)] for n in range(3))
         name = stem(path).removesuffix(".seg.dcm")

@@ -100,7 +100,8 @@ class _Choice:
             listed = {path for path, _ in self.passed_over}
             others = [f for f in candidates if f is not tied[0] and str(f.path) not in listed]
             if not all(are_copies(tied[0].path, file.path) for file in tied[1:]):
-                return self._no_mask(tied, [tied[0], *others], is_needed)
+                self._leave_without_mask(tied, [tied[0], *others], is_needed)
+                break
             if others or tied[0].role == UNNAMED:
                 self.notes.append(f"Its true mask is taken to be {tied[0].path.name}.")
             reason = "Another of its case's masks is taken for the whole tumour's."
@@ -130,7 +131,9 @@ class _Choice:
             self.pass_over([file], reason)
         return not reason
 
-    def _no_mask(self, tied: Sequence[File], unused: Sequence[File], is_needed: bool) -> None:
+    def _leave_without_mask(
+        self, tied: Sequence[File], unused: Sequence[File], is_needed: bool
+    ) -> None:
         finding = f"both {tied[0].path} and {tied[1].path} could be its mask. {REMEDY}"
         if is_needed:
             raise InputError(finding)

@@ -34,8 +34,8 @@ def descriptions(
     for path in images:
         nearest = next((by_folder[p] for p in path.parents if p in by_folder), None)
         members[nearest].append(path)
-    for path, own in members.items():
-        yield path or top / _DESCRIPTION, read_description(path) if path else {}, own
+    for nearest, own in members.items():
+        yield nearest or top / _DESCRIPTION, read_description(nearest) if nearest else {}, own
 
 
 def listed_under(

@@ -79,7 +79,8 @@ def by_place(files: Iterable[File]) -> dict[Parts, list[File]]:
 
 def group_scans(scans: Sequence[File], root_name: str) -> list[Group]:
     """Group the files that name their sequence."""
-    places, owners, unclear = by_place(scans), {}, []
+    places, unclear = by_place(scans), []
+    owners: dict[File, str] = {}
     boilerplate = _boilerplate(places)
     for place, files in places.items():
         found = _owners(files, place[-1] if place else root_name)

@@ -9,7 +9,7 @@ from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.folders import File, Parts
 from glioseg.pipeline.cases.grouping import Group, bears
 from glioseg.pipeline.cases.names import LABEL, UNNAMED
-from glioseg.pipeline.cases.visits import is_person, is_visit, split_visit, visit_span
+from glioseg.pipeline.cases.visits import has_date, is_person, is_visit, split_visit, visit_span
 from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
 from glioseg.transforms.core.sequences import words
 
@@ -88,11 +88,13 @@ def patients_and_visits(
 def _patient_and_visit(trail: Parts, siblings: int, recurs: bool, root: Path) -> tuple[str, str]:
     """Read one trail. `recurs`: a folder beside its last has a namesake under another parent."""
     if not trail or (len(trail) == 1 and is_visit(trail[0]) and siblings <= _MOST_VISITS):
-        above = (root.parent.name, root.name) if is_visit(root.name) else (root.name,)
-        trail, recurs = (*above, *trail), False
+        outer = (root.parent.name, root.name) if is_visit(root.name) else (root.name,)
+        trail, recurs = (*outer, *trail), False
     visits = [part for part in trail[:-1] if is_visit(part)]
     *above, last = [part for part in trail[:-1] if not is_visit(part)] + [trail[-1]]
-    parent = above[-1] if above and not _holds_patients(above[-1]) else ""
+    # A cohort's folders may be dates, but are never called `baseline`.
+    is_stage = is_visit(last) and not has_date(last)
+    parent = above[-1] if above and (is_stage or not _holds_patients(above[-1])) else ""
     if parent and _is_visit_of(parent, last, siblings, recurs):
         is_told = is_visit(last) or visit_span(last) or (siblings > 1 and not visits)
         visits, last, above = visits + [last] * bool(is_told), parent, above[:-1]

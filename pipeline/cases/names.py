@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import takewhile
 
 from glioseg.pipeline.cases import vocabulary as vocab
-from glioseg.pipeline.cases.published import read_published
+from glioseg.pipeline.cases.published import is_lettered_id, read_published
 from glioseg.pipeline.cases.visits import is_visit, visit_span
 from glioseg.pipeline.cases.vocabulary import has_digit, has_word, is_word
 from glioseg.transforms.core.errors import InputError
@@ -95,8 +95,8 @@ def read_name(text: str, shared: int = 0) -> Name:
         return Name(text, role, owner, literal=owner, remark=remark, exact=True)
     tokens = list(re.finditer(r"[^\W_]+", text))
     role, remark = role_in(text[tokens[shared].start() :] if shared else text)
-    if role == UNNAMED and vocab.are_initials(text):
-        return Name(text, role, text, literal=text)
+    if is_lettered_id(text) or (role == UNNAMED and vocab.are_initials(text)):
+        return Name(text, UNNAMED, text, literal=text)
     parts = [token[0].lower() for token in tokens]
     anchor = _anchor(parts, role)
     literal = "_".join(filter(None, _around(tokens, anchor, _names_role, shared)))

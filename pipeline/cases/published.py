@@ -44,6 +44,11 @@ def read_published(name: str) -> tuple[str, str] | None:
     return None
 
 
+def is_lettered_id(name: str) -> bool:
+    """Tell whether a name is an id such as Brats18_CBICA_ASL_1, whose letters mean nothing."""
+    return bool(re.fullmatch(r"brats\d+_cbica_[a-z]{3}_\d", name, re.IGNORECASE))
+
+
 def published_visit(name: str) -> tuple[str, str] | None:
     """Return the patient and the visit, if a name is the id of a public data set's visit."""
     matches = (re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _VISITS)

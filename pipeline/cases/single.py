@@ -1,6 +1,7 @@
 """One case, whose scans the user names one by one."""
 
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from glioseg.transforms.core.nifti import Source, is_path, read_header
 from glioseg.transforms.core.sequences import TITLES
 
 
-def single_case(labels: str | None = None, name: str | None = None, **scans: Source) -> Case:
+def single_case(
+    labels: str | None = None, name: str | None = None, **scans: str | PathLike[str]
+) -> Case:
     """Return the case of these files, by sequence. Their names give its id, unless `name` does."""
     case = case_from_entry({"id": name} | {key: Path(path) for key, path in scans.items()}, Path())
     case = replace(case, scheme=parse_scheme(labels) if labels else scheme_of_layout(case.id))
@@ -29,8 +32,8 @@ def single_item(**scans: Source | None) -> dict[str, Any]:
         raise InputError("Give at least one of flair, t1, t1ce and t2.")
     if len({id(scan) for scan in given.values()}) < len(given):
         raise InputError("One scan is given as two sequences. Leave out the one that you lack.")
-    if all(map(is_path, given.values())):
-        return single_case(None, None, **given).item()
+    if len(paths := {name: scan for name, scan in given.items() if is_path(scan)}) == len(given):
+        return single_case(None, None, **paths).item()
     for name, scan in given.items():
         try:
             read_header(scan)

@@ -85,6 +85,11 @@ def is_visit(name: str) -> bool:
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
 
 
+def has_date(name: str) -> bool:
+    """Tell whether a name holds a date in figures."""
+    return bool(re.search(_ANY_DATE, name))
+
+
 def is_person(name: str) -> bool:
     """Tell whether a name is by its form a patient's, as `p1`, `sub-07` and `TCGA-02-0006` are."""
     pattern = rf"{_PERSON}(?:[\W_].*)?|sub-[^\W_]+|{PUBLISHED_PATIENTS}"
@@ -112,7 +117,7 @@ def in_visit_order(visits: Iterable[str]) -> list[str]:
         return names
     by_date = [_ordered(names, lambda name, first=first: _dated(name, first)) for first in (1, 2)]
     orders = {order for order in by_date if order}
-    if not any(re.search(_ANY_DATE, name) for name in names):
+    if not any(map(has_date, names)):
         orders = orders or {order for order in [_ordered(names, _staged)] if order}
     if len(orders) != 1:
         raise InputError(

@@ -54,6 +54,7 @@ COHORTS = r"(cohort|batch|group|dataset|set|part|grade|task|project|export)\w?\d
 ASIDE = (
     rf"{TEMPLATE}|{PREDICTION}|misc|others?|extras?|docs?|qc|te?mp|results?|out|outputs?|figures?"
     r"|code|scripts|logs|notes|reference|screenshots|excluded?|trash"
+    r"|backups?|archives?|cache|downloads?"
 )
 
 DESCRIBING = "|".join(

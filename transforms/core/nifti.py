@@ -9,7 +9,7 @@ from functools import partial
 from io import BufferedIOBase
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import nibabel as nib
 import numpy as np
@@ -55,7 +55,7 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def is_path(source: Source) -> bool:
+def is_path(source: Source) -> TypeGuard[str | PathLike[str]]:
     """Tell whether a source is a file's path, and not an image in memory."""
     return isinstance(source, str | PathLike)
 

@@ -33,6 +33,10 @@ _MAX_ID_BYTES = 200
 NO_DATA = Problem("--dataset_dir", "it is not set. Give a folder of cases or a manifest.")
 
 
+class NoCasesError(InputError):
+    """Nothing there looks like a case."""
+
+
 def find_cases(
     data: _Path | Sequence[_Path] | None,
     labels: str | None = None,
@@ -63,7 +67,7 @@ def find_cases(
         root, own_pattern = split_pattern(root)
         found = _find(root, own_pattern or pattern, scans, chosen, scheme)
         if not found.cases and not found.problems:
-            raise InputError(
+            raise NoCasesError(
                 f"{root} holds no cases. Expected image files such as case1/flair.nii.gz or "
                 f"case1_t1ce.nrrd; DICOM; a dataset.json; or a CSV file.\n{found.summary()}".strip()
             )

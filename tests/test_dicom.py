@@ -214,11 +214,10 @@ def test_a_series_of_several_volumes_is_refused(phantom, tmp_path):
     ],
 )
 def test_each_series_takes_its_place_though_all_name_the_agent(phantom, tmp_path, descriptions):
-    agent = "Gadovist" if descriptions[1] != "T1w" else None
-    write_study(tmp_path / "p", phantom, descriptions, ContrastBolusAgent=agent)
+    write_study(tmp_path / "p", phantom, descriptions, ContrastBolusAgent="Gadovist")
     (case,) = glioseg.find_cases(tmp_path).cases
     assert folders_of(case) == {name: name for name in ORDER}
-    assert ("by its voxels" in case.notes) == (descriptions[1] == descriptions[2])
+    assert ("by its voxels" in case.notes) == (descriptions[1] in ("T1w", "t1_mprage", None))
 
 
 OTHERS = ("t2_fl2d_tra_hemo", "Ax T2 GRE", "t2_swi3d_tra_p2", "TOF_3D_multi-slab")
@@ -236,6 +235,7 @@ SHORT = {"RepetitionTime": 500, "EchoTime": 5}
         ("Ax FLAIR", {"RepetitionTime": 2000, "EchoTime": 20, "InversionTime": 800}, "t1"),
         ("Ax T2", {"ScanningSequence": "GR", "RepetitionTime": 600, "EchoTime": 20}, ""),
         ("", {"ScanningSequence": ["EP", "SE"], "RepetitionTime": 4000, "EchoTime": 90}, ""),
+        ("t2_trufi", SHORT, ""),
         ("", SHORT, "t1 t1ce"),
     ],
 )

@@ -25,7 +25,6 @@ from glioseg.transforms.scanner.classifier import Look, look_at
 from glioseg.transforms.scanner.contents import content_warnings
 from glioseg.transforms.scanner.identify import name_scans
 from glioseg.transforms.scanner.outline import outline_of
-from tests.dicom_files import write_series  # noqa: F401
 from tests.helpers import SEQUENCES, dice, python, save, voxels
 
 SHAPE, SPACING_MM = (88, 88, 60), 2.5  # a brain of a real one's size

@@ -101,11 +101,12 @@ def _by_voxels(
             scans[each] = read_series(each.files)
         except InputError as error:
             unfit[each] = f"can't be read: {error}"
-    seen = sequences_seen(scans, allowed)
+    seen = sequences_seen(scans, {kinds[each] for each in kinds if each not in allowed}, allowed)
     for each in (each for each in seen.doubts if each not in kinds):
+        gaps = sorted(wanted & set(allowed[each]))
         raise InputError(
-            f"{seen.doubts[each]} Name it with --series, as in t1={each.number}, or leave its "
-            "sequence out, as in t1=none."
+            f"{seen.doubts[each]} Name it, as in --series {gaps[0]}={each.number}, or leave it "
+            f"out with --series {','.join(f'{gap}=none' for gap in gaps)}."
         )
     return seen.sequences, unfit | {each: f"is unfit. {why}" for each, why in seen.passed.items()}
 

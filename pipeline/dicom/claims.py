@@ -48,6 +48,8 @@ def claim_of(description: str, headers: Sequence[pydicom.Dataset]) -> Claim:
         named = sequence_in(description)
     if other := _by_type(header, max(echoes_ms)) or (not is_dual_echo and other_kind(description)):
         return Claim(other=other)
+    if (named, timed) == ("t2", "t1"):
+        return Claim(other="a gradient-echo scan, by its timing")
     sequence = "t2" if is_dual_echo else timed or named
     if sequence is None:
         return Claim(SEQUENCES)

@@ -18,7 +18,7 @@ from glioseg.transforms.core.sequences import TITLES, words
 from glioseg.transforms.scanner.identify import MIN_SLICES
 
 _THIN_MM = 2.0
-_STUDY = ("PatientID", "StudyDate", "StudyTime")
+_VISIT = ("PatientID", "StudyDate", "StudyTime")
 _Files = dict[Path, pydicom.Dataset]
 
 
@@ -33,11 +33,14 @@ def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -
     for path in paths:  # headers are read again study by study, as a data set's would fill memory
         try:
             with reading(path):
-                header = pydicom.dcmread(path, specific_tags=["StudyInstanceUID", *_STUDY])
-                visit = tuple(str(header.get(keyword)) for keyword in _STUDY)
-                studies[header.get("StudyInstanceUID") or (visit, path.parents[1])].append(path)
+                study = _study_of(path)
         except InputError as error:
             found.problems.append(Problem(path.parent.name, str(error)))
+            continue
+        if study:
+            studies[study].append(path)
+        else:
+            found.passed_over.append(PassedOver(str(path), "It is no MR image."))
     for files in studies.values():
         folder = Path(commonpath([path.parent for path in files]))
         name = "_".join(folder.relative_to(root).parts) or root.name
@@ -49,12 +52,8 @@ def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -
 
 
 def _study(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
-    scans = {path: header for path, header in files.items() if _is_mr(header)}
-    passed = [PassedOver(str(path), "It is no MR image.") for path in files if path not in scans]
-    if not scans:
-        return CaseList([], passed_over=passed)
     picked, unused, by_voxels = choose_series(
-        [_described(each) for each in _grouped(scans)], chosen
+        [_described(each) for each in _grouped(files)], chosen
     )
     choices = (
         f"{TITLES[sequence]} is {each}{', by its voxels' if each in by_voxels else ''}"
@@ -67,12 +66,18 @@ def _study(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
         dicom=tuple(each.files for each in picked.values()),
         notes=f"{'; '.join(choices)}.",
     )
-    passed += [PassedOver(str(each.files[0]), f"Its {each} {why}") for each, why in unused.items()]
+    passed = [PassedOver(str(each.files[0]), f"Its {each} {why}") for each, why in unused.items()]
     return CaseList([case], passed_over=passed)
 
 
-def _is_mr(header: pydicom.Dataset) -> bool:
-    return header.get("Modality") in ("MR", "", None) and "Rows" in header
+def _study_of(path: Path) -> object:
+    """Return what all of an MR image's study has in common; None for any other file."""
+    keywords = ["StudyInstanceUID", "Modality", "Rows", *_VISIT]
+    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=keywords)
+    if header.get("Modality") not in ("MR", "", None) or "Rows" not in header:
+        return None
+    visit = tuple(str(header.get(keyword)) for keyword in _VISIT)
+    return header.get("StudyInstanceUID") or (visit, path.parent.parent)
 
 
 def _grouped(files: _Files) -> list[_Files]:

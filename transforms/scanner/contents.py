@@ -29,17 +29,17 @@ def content_warnings(looks: Mapping[str, Look], outlines: Mapping[str, Outline])
             raise InputError(
                 f"its {TITLES[name]} looks like a mask, not a scan. Leave it out. {_OVERRULE}"
             )
+    objects = [TITLES[name] for name, look in looks.items() if look.subject == "object"]
+    looks = {name: look for name, look in looks.items() if look.subject != "object"}
     for one, other in combinations(looks, 2):
         pair = f"its {TITLES[one]} looks like {looks[one]}, and its {TITLES[other]}"
         if _same_scan(outlines[one], outlines[other]):
             raise InputError(f"{pair} is the same scan, rescaled. Leave one out. {_OVERRULE}")
         if _swapped(one, other, looks):
             raise InputError(f"{pair} like {looks[other]}. Swap them. {_OVERRULE}")
-    if strangers := [TITLES[name] for name, look in looks.items() if look.subject == "object"]:
-        verb = "does" if len(strangers) == 1 else "do"
-        return [f"{', '.join(strangers)} {verb} not look like a human brain. Check the files."]
     unlike = [name for name, look in looks.items() if look.family(name) < _UNLIKELY]
-    warnings = [
+    warnings = [f"{title} does not look like a human brain. Check the file." for title in objects]
+    warnings += [
         f"The {TITLES[name]} scan looks like {looks[name]}. Check which file it is."
         for name in unlike
     ]

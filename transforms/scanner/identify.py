@@ -44,7 +44,8 @@ def name_scans(
     Raises:
         InputError: where the voxels leave a real doubt.
     """
-    seen, taken = sequences_seen(scans), set(taken)
+    taken = set(taken)
+    seen = sequences_seen(scans, taken)
     if seen.doubts and not taken.issuperset(SEQUENCES):
         raise InputError(" ".join(seen.doubts.values()))
     chosen: dict[str, str] = {}
@@ -58,11 +59,12 @@ def name_scans(
 
 
 def sequences_seen(
-    scans: Mapping[Key, Volume], allowed: Mapping[Key, Collection[str]] | None = None
+    scans: Mapping[Key, Volume], taken: Collection[str], allowed: Mapping[Key, Collection[str]] | None = None
 ) -> Seen[Key]:
     """Judge one case's (X, Y, Z) scans, of which several may be of one sequence.
 
     Args:
+        taken: sequences that other scans are known to be.
         allowed: for some scans, the only sequences that their headers leave possible.
     """
     looks = {key: look_at(outline_of(scan)) for key, scan in scans.items()}
@@ -80,9 +82,10 @@ def sequences_seen(
             weighted[key] = look.contrast
         else:
             seen.sequences[key] = best
+    free = [name for name in T1_WEIGHTED if name not in taken]
     for key, name in _by_contrast(weighted).items():
-        if name:
-            seen.sequences[key] = name
+        if name or len(free) == 1:
+            seen.sequences[key] = name or free[0]
         else:
             seen.doubts[key] = f"can't tell whether {key} is a T1 scan with contrast or without."
     return seen

@@ -8,7 +8,7 @@ from importlib import import_module
 from glioseg.transforms.core.errors import InputError, suggestion
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.scans import Scans
+from glioseg.transforms.core.scans import Scans, require_overlap
 from glioseg.transforms.core.sequences import TITLES
 from glioseg.transforms.scanner.agreement import moved
 from glioseg.transforms.scanner.background import cleared, has_clean_air
@@ -35,10 +35,8 @@ class PrepareScans:
         align: `auto`, `always` or `never`. `auto` aligns heads, and brains that do not coincide.
         overrule: those of `CHECKS` to turn off.
 
-    Example:
-        >>> scans = PrepareScans()(read_scans(files, names, names))  # doctest: +SKIP
-        >>> scans.warnings  # doctest: +SKIP
-        ['The FLAIR scan looks like a T2 scan. Check which file it is.']
+    Raises:
+        InputError: for scans that would give a wrong mask, and can't be repaired.
     """
 
     skull: str = "auto"
@@ -50,6 +48,7 @@ class PrepareScans:
         outlines, looks = _surveyed(scans)
         if 1 in scans.reference.grid.shape:  # a later step says which bundle takes single slices
             return scans
+        # Phantoms and test objects may have any size.
         is_real = any(look.subject == "human" for look in looks.values())
         if is_real and "coverage" not in scans.overruled:
             require_no_crop(outlines.values())
@@ -69,6 +68,7 @@ class PrepareScans:
         self, scans: Scans, outlines: dict[str, Outline], looks: dict[str, Look], heads: list[str]
     ) -> Scans:
         if self.align == "never":
+            require_overlap(scans)
             return scans
         coregister = Coregistration(
             outlines,

@@ -34,6 +34,8 @@ def widened(grid: Grid, masks: Iterable[Volume], margin_mm: float, crop: bool = 
         crop: also take away the voxels that the masks and their margin do not need.
     """
     points_mm = np.vstack([points_of(mask)[0] for mask in masks])
+    if not points_mm.size:
+        return grid
     indices = apply_affine(np.linalg.inv(grid.affine), points_mm)
     starts = np.floor(indices.min(axis=0) - margin_mm / grid.spacing_mm).astype(int)
     stops = np.ceil(indices.max(axis=0) + margin_mm / grid.spacing_mm).astype(int) + 1

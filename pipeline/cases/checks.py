@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from glioseg.pipeline.cases.case import Case, Problem
+from glioseg.pipeline.cases.patients import patient_key
 from glioseg.pipeline.files import file_digest
 from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.formats import voxel_file
-from glioseg.transforms.core.labels import SCHEMES, LabelScheme, read_mask
+from glioseg.transforms.core.labels import read_mask
 from glioseg.transforms.core.loading import load_scans
 from glioseg.transforms.core.nifti import read_header
 from glioseg.transforms.core.scans import check_volume_count, require_mask_on_a_scan
@@ -34,10 +35,8 @@ class Review(NamedTuple):
     notes: list[Problem]
 
 
-def check_cases(cases: Sequence[Case], voxels: bool = False) -> list[Problem]:
-    """Return what stops cases, by every header and, on request, every voxel."""
-    if voxels:
-        return review_cases(cases).problems
+def check_cases(cases: Sequence[Case]) -> list[Problem]:
+    """Return what stops cases, as far as their files' headers and digests tell."""
     findings = zip(cases, prefetch(_file_findings, cases), strict=True)
     problems = [Problem(case.id, text) for case, future in findings for text in future.result()]
     return problems + list(_patients_on_both_sides(cases))
@@ -82,21 +81,12 @@ def _reviewed(case: Case, prepare: PrepareScans) -> tuple[list[str], list[str], 
     except InputError as error:
         problems.append(str(error))
     try:
-        truth = case.label and read_mask(case.label, require_scheme(case))
+        truth = case.label and read_mask(case.label, case.require_scheme())
         if truth and scans and 1 not in truth.grid.shape:
             warnings = warnings + mask_warnings(scans, truth)
     except InputError as error:
         problems.append(str(error))
     return problems, warnings, notes
-
-
-def require_scheme(case: Case) -> LabelScheme:
-    if case.scheme is None:
-        raise InputError(
-            "nothing says what its mask's values mean. Declare it with --labels: "
-            f"{', '.join(SCHEMES)}, or values as in necrosis=1,oedema=2,enhancing=4."
-        )
-    return case.scheme
 
 
 def _header_findings(case: Case) -> Iterator[str]:
@@ -112,7 +102,7 @@ def _header_findings(case: Case) -> Iterator[str]:
         if case.label and readable:
             require_mask_on_a_scan(case.label, read_header(case.label).grid, case.images)
         if case.label:
-            require_scheme(case)
+            case.require_scheme()
     except InputError as error:
         yield str(error)
 
@@ -129,6 +119,7 @@ def with_copies_as_one_patient(cases: Sequence[Case]) -> list[Case]:
 
 
 def copied_cases(cases: Sequence[Case]) -> list[Problem]:
+    """Name each case that repeats a scan of an earlier one."""
     pairs = {(copy.id, first.id) for (first, _), (copy, _) in _copies(cases) if copy is not first}
     return [
         Problem(copy, f"it repeats a scan of {first}. Keep one.") for copy, first in sorted(pairs)
@@ -160,7 +151,7 @@ def _copies(cases: Sequence[Case]) -> Iterator[tuple[tuple[Case, Path], tuple[Ca
 def _patients_on_both_sides(cases: Sequence[Case]) -> Iterator[Problem]:
     by_patient = defaultdict(list)
     for case in cases:
-        by_patient[case.patient.casefold()].append(case)
+        by_patient[patient_key(case.patient)].append(case)
     for visits in by_patient.values():
         for one, other in combinations(visits, 2):
             if any(other.sides.get(split, side) != side for split, side in one.sides.items()):

@@ -15,7 +15,7 @@ from glioseg.transforms.scanner.agreement import Edges, moved
 from glioseg.transforms.scanner.outline import Outline
 
 _SAME_OUTLINE = 0.99  # the share that aligned brains have in common; 1 mm costs about 0.01
-_TOLERATED_MM = 3.0  # published, aligned data sets are often off by 1 or 2 mm
+_TOLERATED_MM = 2.5  # published, aligned data sets are often off by 1 or 2 mm
 
 
 class _Fit(NamedTuple):

@@ -59,7 +59,9 @@ def name_scans(
 
 
 def sequences_seen(
-    scans: Mapping[Key, Volume], taken: Collection[str], allowed: Mapping[Key, Collection[str]] | None = None
+    scans: Mapping[Key, Volume],
+    taken: Collection[str],
+    allowed: Mapping[Key, Collection[str]] | None = None,
 ) -> Seen[Key]:
     """Judge one case's (X, Y, Z) scans, of which several may be of one sequence.
 

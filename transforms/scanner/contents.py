@@ -13,7 +13,7 @@ from glioseg.transforms.scanner.outline import Outline
 _UNLIKELY = 0.1  # the probability below which the voxels contradict a name
 CLEAR_CONTRAST = 1.0  # log-odds by which one of a patient's two T1 scans is clearly the T1ce
 # The log-odds of contrast beyond which one scan contradicts its name.
-_MIN_FOR_T1CE, _MAX_FOR_T1 = -1.5, 2.5
+MIN_FOR_T1CE, MAX_FOR_T1 = -1.5, 2.5
 _SAME_SCAN = 0.9995  # correlation
 _OVERRULE = "If the names are right, set --overrule sequence."
 
@@ -50,11 +50,11 @@ def _contrast_warnings(looks: Mapping[str, Look]) -> list[str]:
     harm = "so the enhancing tumour may be wrong"
     if {"t1", "t1ce"} <= looks.keys() and _contrast_gain(looks) < 0:
         return [f"The T1 scan looks more like a T1ce scan than the T1ce scan does, {harm}."]
-    if "t1ce" in looks and looks["t1ce"].contrast < _MIN_FOR_T1CE:
+    if "t1ce" in looks and looks["t1ce"].contrast < MIN_FOR_T1CE:
         return [f"The T1ce scan looks like a T1 scan without contrast, {harm}."]
     # Beside a T1ce that shows clearly more contrast, a T1 with bright vessels is no surprise.
     outdone = "t1ce" in looks and "t1" in looks and _contrast_gain(looks) > CLEAR_CONTRAST
-    if "t1" in looks and looks["t1"].contrast > _MAX_FOR_T1 and not outdone:
+    if "t1" in looks and looks["t1"].contrast > MAX_FOR_T1 and not outdone:
         return [f"The T1 scan looks like a T1ce scan, with contrast, {harm}."]
     return []
 

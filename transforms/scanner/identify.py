@@ -8,7 +8,7 @@ from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.sequences import SEQUENCES, TITLES
 from glioseg.transforms.scanner.classifier import Look, look_at
-from glioseg.transforms.scanner.contents import CLEAR_CONTRAST
+from glioseg.transforms.scanner.contents import CLEAR_CONTRAST, MAX_FOR_T1, MIN_FOR_T1CE
 from glioseg.transforms.scanner.outline import outline_of
 
 Key = TypeVar("Key", bound=Hashable)
@@ -102,7 +102,7 @@ def _why_unfit(scan: Volume, look: Look, finest_mm: float) -> str | None:
         return "It has too few slices to be a scan of the whole brain."
     if look.subject == "object" and not look.is_mask:
         return "It does not look like a human brain."
-    if look.kind == "other":
+    if look.is_mask or look.family("other") >= _LIKELY:
         return f"It looks like {look}."
     if _pixel_mm(scan) > max(_COARSE_MM, _COARSER * finest_mm):
         return "Its pixels are as large as those of a diffusion or perfusion scan."
@@ -114,9 +114,9 @@ def _by_contrast(contrasts: Mapping[Key, float]) -> dict[Key, str | None]:
     if len(contrasts) == 2:
         (plain, low), (enhanced, high) = sorted(contrasts.items(), key=lambda pair: pair[1])
         # Two scans of one kind may differ as much, but then both are far to one side.
-        if high - low > CLEAR_CONTRAST and low < 2 * CLEAR_CONTRAST and high > -CLEAR_CONTRAST:
+        if high - low > CLEAR_CONTRAST and low < MAX_FOR_T1 and high > MIN_FOR_T1CE:
             return {plain: "t1", enhanced: "t1ce"}
     return {
-        key: None if abs(odds) < CLEAR_CONTRAST else "t1ce" if odds > 0 else "t1"
+        key: "t1ce" if odds > MAX_FOR_T1 else "t1" if odds < MIN_FOR_T1CE else None
         for key, odds in contrasts.items()
     }

@@ -40,7 +40,7 @@ def check(model: str | None, cases: Sequence[Case]) -> None:
         plain_model(inference_config(model, {"device": "cpu", "precision": precision}), threads=1)
         for precision in ("auto", "float32")
     )
-    if not fast or not exact or fast.engine == exact.engine:
+    if not fast or not exact or fast.graphs[0].precision != "int8":
         raise SystemExit("This model has no 8-bit graph that this CPU runs.")
     rows, seconds = [], np.zeros(2)
     for case in cases:

@@ -116,7 +116,7 @@ def test_8_bits_are_used_only_where_they_are_right_and_fast(volume_run, monkeypa
 
 
 def test_a_network_that_8_bits_spoil_gets_no_such_graph(copy, scans, monkeypatch):
-    monkeypatch.setattr("glioseg.pipeline.inference.quantise._HEADROOM", 0.02)
+    monkeypatch.setattr("glioseg.pipeline.inference.byte_graph._HEADROOM", 0.02)
     writing.write_graphs(copy, [glioseg.whole_volume_preprocessing()(scans)["image"]])
     assert engine(copy) == "float32"
     assert not (copy / graphs.FILES["int8"]).exists()

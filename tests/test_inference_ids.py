@@ -2,19 +2,20 @@
 
 import json
 import shutil
+import tarfile
 
 import nibabel as nib
 import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
-from monai.bundle import ConfigWorkflow
+from monai import bundle
 
 import glioseg
 from glioseg import InputError
 from glioseg.cli import main
 from glioseg.pipeline.inference import plain_model
-from tests.helpers import BUNDLES, dice, read, scans_of, voxels, weights
+from tests.helpers import BUNDLES, ROOT, dice, read, same_weights, scans_of, voxels, weights
 
 CASE = "phantom_000"
 SIGMOID = {"_target_": "Activationsd", "keys": "pred", "sigmoid": True}
@@ -68,7 +69,7 @@ def mask_with(phantoms, volume_run, tmp_path):
 def test_monai_s_checks_need_neither_weights_nor_data(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = glioseg.find_bundle(name) / "configs/inference.json"
-    workflow = ConfigWorkflow(str(config), logging_file=False, workflow_type="infer")
+    workflow = bundle.ConfigWorkflow(str(config), logging_file=False, workflow_type="infer")
     workflow.initialize()
     assert workflow.check_properties() == []
     with pytest.raises(InputError, match="Point --bundle_root"):
@@ -196,3 +197,19 @@ def test_a_fault_in_the_program_keeps_its_traceback_and_stops_no_other_case(
     assert caught.traceback[-1].name == "faulty"
     assert len(list(tmp_path.glob("*.nii.gz"))) == 5
     assert [failure["case"] for failure in read(tmp_path / "run.json")["failures"]] == [CASE]
+
+
+def test_the_inference_config_of_0_1_0_runs_under_monai_and_gives_its_parts(tmp_path):
+    with tarfile.open(ROOT / "tests/stored/runs.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    config = tmp_path / "volume/configs/inference.json"
+    folders = {"bundle_root": "volume", "dataset_dir": "data", "output_dir": "out"}
+    settings = {id_: str(tmp_path / name) for id_, name in folders.items()}
+    settings |= {"precision": "float32", "device": "cpu", "report": False}
+    bundle.run(config_file=str(config), logging_file=False, **settings)
+    then = sorted((tmp_path / "volume_masks").glob("*.nii.gz"))
+    differing = [np.sum(voxels(path) != voxels(tmp_path / "out" / path.name)) for path in then]
+    assert max(differing) <= 2  # another CPU may round a voxel or two otherwise
+
+    network = bundle.ConfigParser(read(config) | settings).get_parsed_content("network")
+    assert same_weights(network.state_dict(), weights(tmp_path / "volume", "model.pt"))

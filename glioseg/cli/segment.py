@@ -75,7 +75,9 @@ def run(args: Namespace) -> None:
             "Give either DATA, or one case with --flair, --t1, --t1ce or --t2."
         )
     model, *others = args.model or [None]
-    settings = given(args, *_SETTINGS) | ({"ensemble": others} if others else {}) | dict(args.set)
+    settings = given(args, *_SETTINGS) | dict(args.set)
+    if others:
+        settings["ensemble"] = others
     if scans:
         data = CaseList([single_case(settings.get("labels"), args.case, **scans)])
     return_freed_volumes()

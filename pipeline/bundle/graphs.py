@@ -84,8 +84,8 @@ def _agrees(content: bytes, network: FoldedUNet, samples: Sequence[np.ndarray]) 
     shared = total = 0
     for sample in samples:
         exact, rounded = network(torch.from_numpy(sample)).numpy() > 0, graph(sample) > 0
-        shared += np.count_nonzero(exact & rounded)
-        total += np.count_nonzero(exact) + np.count_nonzero(rounded)
+        shared += int(np.sum(exact & rounded))
+        total += int(exact.sum() + rounded.sum())
     if not (agrees := total > 0 and 2 * shared >= _LEAST_AGREEMENT * total):
         log.info("In 8 bits this network gives other masks, so the run segments in float32.")
     log.debug("8 bits agree with float32 at a Dice of %.4f.", 2 * shared / max(total, 1))

@@ -47,7 +47,7 @@ def segment(config: Config) -> Tables | None:
         if model := plain_model(config, threads=default_threads() - workers + 1):
             names = ("report", "save_probabilities", "save_scans", "template")
             wanted = Wanted(*(config[name] for name in names))
-            description = model.origin | {"covers": "volume", "engine": model.engine}
+            description = model.origin | {"covers": "volume", "engine": model.graphs[0].engine}
             batch = Batch(cases, Path(config["output_dir"]), description, _recipe(config), wanted)
             return segment_in_threads(batch, model, workers)
     return run_evaluator(config)

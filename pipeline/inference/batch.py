@@ -1,7 +1,7 @@
 """Many cases into a folder of masks, whatever runs the model. A bad case stops no other."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,10 +114,9 @@ def segment_in_threads(batch: Batch, model: Model, workers: int) -> Tables:
             batch.write(case, model.segment)
 
     items = batch.found.items()
-    with batch.claim():
-        for future in progress(
-            prefetch(work, items, workers), len(items), "Segmenting", unit="case"
-        ):
+    # Closing waits for the cases under way, so none is written after the folder is let go.
+    with batch.claim(), closing(prefetch(work, items, workers)) as futures:  # type: ignore[type-var]
+        for future in progress(futures, len(items), "Segmenting", unit="case"):
             future.result()
         tables = batch.summarise(batch.failures)
     batch.raise_failures(batch.failures)

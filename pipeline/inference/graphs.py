@@ -33,6 +33,11 @@ class Graph:
     session: Any
     precision: str
 
+    @property
+    def engine(self) -> str:
+        """Return what computes it, for run.json."""
+        return f"ONNX Runtime, {self.precision}"
+
     def __call__(self, image: np.ndarray) -> np.ndarray:
         count = max(_PIXELS_PER_CALL // image[0, 0].size, 1)
         parts = (image[first : first + count] for first in range(0, len(image), count))

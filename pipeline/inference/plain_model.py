@@ -36,11 +36,6 @@ class PlainModel:
     search: Mapping[str, Any]
     keep_probabilities: bool = False
 
-    @property
-    def engine(self) -> str:
-        """Return what computes the network, for run.json."""
-        return f"ONNX Runtime, {self.graphs[0].precision}"
-
     def prepare(self, item: Item) -> Scans:
         """Read and check a case's scans."""
         scans = load_scans(item, self.sequences, allow_missing=True, prepare=self.prepare_scans)

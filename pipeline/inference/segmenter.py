@@ -19,6 +19,7 @@ from glioseg.pipeline.inference.batch import Batch, Pending
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.result import Item
 from glioseg.pipeline.inference.torch_model import TorchModel
+from glioseg.pipeline.inference.tuned import graphs_of
 from glioseg.pipeline.measuring.tables import Tables
 from glioseg.pipeline.progress import progress
 from glioseg.pipeline.threads import prefetch
@@ -110,11 +111,17 @@ class Segmenter(SupervisedEvaluator):
         listed = [case_from_entry(item, Path()) for item in self.loader.dataset.data]
         self._ids = [case.id for case in listed]
         found = usable(CaseList(listed)) + replace(self.cases, cases=[])
-        description = self.model.origin | {"covers": self.covers}
+        description = self.model.origin | {"covers": self.covers, "engine": self._engine()}
         self._batch = Batch(found, self.folder, description, self.settings, self.wanted)
         if rank() == 0:
             stack.enter_context(self._batch.claim())
         wait_for_all()
+
+    def _engine(self) -> str:
+        """Return what computes the network, for run.json. Only our inferers have a precision."""
+        device, precision = self.state.device, getattr(self.inferer, "precision", "")
+        graphs = graphs_of(self.network, precision) if device.type == "cpu" else []
+        return graphs[0].engine if graphs else f"torch on {device}"
 
     def _pending(self) -> Iterator[Pending]:
         entries = dict(zip(self._ids, self.loader.dataset.data, strict=True))

@@ -22,7 +22,7 @@ from glioseg.transforms.core.scans import Scans
 from glioseg.transforms.restore import RestoreMaskd
 from glioseg.transforms.tensors import header_of, like, native_grid, plain, to_volume
 
-Data = Mapping[str, Any]
+Data = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)

@@ -104,8 +104,9 @@ def load_label(label: Source, scheme: LabelScheme, anchors: Sequence[Source], gr
         anchors: the scans on one of whose grids the mask must have been drawn.
     """
     mask = read_mask(label, scheme)
-    require_mask_on_a_scan(label, mask.grid, anchors)
-    tumour = mask.cropped(bounding_box(mask.voxels) or (slice(0, 1),) * 3)
+    if box := bounding_box(mask.voxels):  # an empty mask is right on any grid
+        require_mask_on_a_scan(label, mask.grid, anchors)
+    tumour = mask.cropped(box or (slice(0, 1),) * 3)
     labels = Volume(scheme.to_labels(tumour.voxels[None]), tumour.affine)
     return Volume(labels.on(grid, order=0), grid.affine)
 

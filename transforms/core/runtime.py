@@ -5,6 +5,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+_MAX_THREADS = 8  # our networks are too small to keep more busy
+
 
 def import_onnxruntime() -> ModuleType:
     """Return ONNX Runtime, whose official builds send telemetry unless told before they load."""
@@ -20,7 +22,7 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> Any:
 
     Args:
         graph: an ONNX file, or its content.
-        threads: how many compute one call; by default `OMP_NUM_THREADS`, or one for each core.
+        threads: how many compute one call; by default, `default_threads`.
     """
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
@@ -35,7 +37,8 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> Any:
 
 
 def default_threads() -> int:
-    """Return `OMP_NUM_THREADS`, or else the number of cores that this process may use."""
+    """Return `OMP_NUM_THREADS`, or else the cores that this process may use, up to eight."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)

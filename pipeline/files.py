@@ -61,6 +61,7 @@ def write_bytes(path: Path, content: bytes | memoryview | Iterator[bytes]) -> No
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write JSON whole or not at all; what it has no type for becomes text."""
     write_bytes(path, (json.dumps(content, indent=2, default=str) + "\n").encode())
 
 
@@ -123,6 +124,7 @@ def _as_text(value: Any) -> Any:
 
 
 def read_json(path: Path) -> Any:
+    """Read JSON. A syntax error, or the format of a later release, is an InputError."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
@@ -147,6 +149,7 @@ def digest(*parts: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 
@@ -103,3 +104,13 @@ def test_patients_whose_ids_cannot_be_matched_are_not_called_new():
     assert "unknown" in note
     both = {"trained_on": ["BraTS20_Training_301", "BraTS2021_00003"]}
     assert overlap([Case("BraTS2021_00002")], both).unknown
+
+
+def test_a_manifest_of_the_first_format_opens_and_may_be_written_again(data):
+    command = ["manifest", str(data), "-o", str(path := data / "m.json")]
+    assert main(command) == 0
+    stored = read(path)
+    del stored["passed_over"]
+    path.write_text(json.dumps(stored | {"format_version": 1}))
+    assert find_cases(path).items() == find_cases(data).items()
+    assert main(command) == 0

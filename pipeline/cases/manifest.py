@@ -60,7 +60,7 @@ def write_manifest(path: Path, found: CaseList, seed: int = 0) -> None:
 def _gist(manifest: Any) -> Any:
     """Leave out what only describes a manifest, and so may be brought up to date."""
     if isinstance(manifest, dict):
-        described = ("format_version", "passed_over", "notes", "warnings")
+        described = ("format_version", "passed_over", "visit", "notes", "warnings")
         return {key: _gist(value) for key, value in manifest.items() if key not in described}
     return list(map(_gist, manifest)) if isinstance(manifest, list) else manifest
 

@@ -115,11 +115,13 @@ def test_a_mask_that_was_only_saved_again_or_copied_is_still_the_model_s(out, tm
 
 
 @pytest.mark.parametrize("name", ["seg", "seg_manual"])
-def test_the_truth_beside_a_mask_is_no_correction_of_it(name, scans, tmp_path):
+def test_the_truth_beside_a_mask_is_no_correction_of_it(name, scans, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     folder = shutil.copytree(scans / A, tmp_path / A)
     (folder / f"{A}_seg.nii.gz").rename(folder / f"{A}_{name}.nii.gz")
     for _ in range(2):
-        assert segment(folder, folder, "--no-report") == 0
+        assert segment(A, A, "--no-report") == 0
+        assert "named for no case" not in (folder / "run.json").read_text()
         assert FoundMasks(folder, [A]).get(A).path == folder / f"{A}.nii.gz"
         (folder / f"{A}.nii.gz").unlink()
 

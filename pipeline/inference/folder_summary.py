@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, item_files, some
+from glioseg.pipeline.cases.case import CaseList, PassedOver, Problem, some
 from glioseg.pipeline.files import file_digest
 from glioseg.pipeline.inference.case_files import drawing_paths
 from glioseg.pipeline.measuring.case import measure_case
@@ -45,7 +45,7 @@ def summarise_folder(
     notes = []
     if edited := [record.case for record in records if record.edited]:
         notes.append(f"Edited masks were kept, and measured as they stand: {some(edited)}.")
-    strays = [*(PassedOver(str(path), _DAMAGED) for path in damaged), *_strays(files, stored)]
+    strays = [*(PassedOver(str(path), _DAMAGED) for path in damaged), *_strays(files, found)]
     passed_over = [*found.passed_over, *strays]
     tables = Tables.of(records, [*failures, *problems], notes)
     write_results(folder, records, tables, passed_over, run)
@@ -83,11 +83,14 @@ def _measured(
     return masks, records, problems
 
 
-def _strays(files: FoundMasks, stored: Mapping[str, CaseRecord]) -> list[PassedOver]:
-    """List the images beside the masks, unless the folder is also one of the data's."""
-    folders = {path.parent for record in stored.values() for path in item_files(record.item)}
-    beside = (path for path in files.unmatched if path.parent == files.root)
-    return [] if files.root in folders else [PassedOver(str(path), _STRAY) for path in beside]
+def _strays(files: FoundMasks, found: CaseList) -> list[PassedOver]:
+    """List the images beside the masks, but for the data's own."""
+    beside = [path for path in files.unmatched if path.parent == files.root]
+    if not beside:
+        return []
+    data = [path for case in found.cases for path in case.files]
+    known = {path.resolve() for path in (*data, *(Path(each.path) for each in found.passed_over))}
+    return [PassedOver(str(path), _STRAY) for path in beside if path.resolve() not in known]
 
 
 def _with_folder_warnings(record: CaseRecord, folder: Path, recipe: str) -> CaseRecord:

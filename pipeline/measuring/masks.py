@@ -131,10 +131,10 @@ class FoundMasks:
     def _corrects(self, path: Path, folder: Path, record: CaseRecord) -> bool:
         """Tell a correction from the data set's own files, which may lie in the same folder."""
         scans = item_files(record.item)
-        if path in scans or str(path) == record.truth:
+        if path.resolve() in {file.resolve() for file in (*scans, Path(record.truth))}:
             return False
         has_plain_name = _owners(path)[1] == record.case.casefold()
-        among_scans = folder in {scan.parent for scan in scans}
+        among_scans = folder.resolve() in {scan.parent.resolve() for scan in scans}
         is_beside = path.parent == folder and (has_plain_name or not among_scans)
         return is_beside or self._says_corrected(path)
 

@@ -37,6 +37,8 @@ def test_one_run_trains_on_full_masks_binary_masks_and_no_tumour(data, tmp_path,
     relabel(binary, lambda labels: labels > 0)
     (binary / "dataset.json").write_text('{"labels": {"background": 0, "tumour": 1}}')
     next(healthy.glob("*/*_seg.nii.gz")).unlink()
+    t1ce = nib.load(path := next(healthy.glob("*/*_t1ce.nii.gz")))
+    nib.save(t1ce.slicer[2:-2], path)  # its sequences need not share a grid
     held_out = "$[c.item() for side in @cohort.sides.values() for c in side if c.id[-1] in '025']"
     own = VOLUME | {"validate::dataset::data": held_out}
     options = ["--tumour-free", healthy, *flags(own)]
@@ -44,7 +46,7 @@ def test_one_run_trains_on_full_masks_binary_masks_and_no_tumour(data, tmp_path,
     split = read(tmp_path / "run/split.json")
     cases = {entry["case"]: entry for entry in split["training"] + split["validation"]}
     assert {entry["dataset"] for entry in cases.values()} == {"data", "binary", "healthy"}
-    assert not voxels(nib.load(cases["phantom_005"]["label"])).any()
+    assert np.array_equal(voxels(nib.load(cases["phantom_005"]["label"])), np.zeros((80, 96, 64)))
     columns = set(pd.read_csv(tmp_path / "run/history.csv"))
     assert {f"validation/dice_mean_WT/{name}" for name in ("data", "binary", "healthy")} < columns
     assert "validation/dice_mean_ET/data" in columns

@@ -18,6 +18,7 @@ from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import REGION_DEPTHS, parse_scheme, read_mask
 from glioseg.transforms.core.nifti import gzipped, read_header
+from glioseg.transforms.core.sequences import REFERENCE_ORDER
 
 EMPTY_MASKS = "tumour_free"  # in a run's folder
 
@@ -113,7 +114,9 @@ def _deepest_tissue(cases: Sequence[Case]) -> int:
 
 
 def _with_empty_mask(case: Case, dataset: str, run: Path) -> Case:
-    grid = read_header(case.images[0]).grid
+    scans = dict(zip(case.sequences, case.images, strict=False))  # one file may stack them all
+    reference = next((scans[name] for name in REFERENCE_ORDER if name in scans), case.images[0])
+    grid = read_header(reference).grid
     path = absolute_path(run / EMPTY_MASKS / f"{case.id}_seg.nii.gz")
     write_bytes(path, gzipped(nib.Nifti1Image(np.zeros(grid.shape, np.uint8), grid.affine)))
     scheme = parse_scheme("brats2020")  # any that has all three regions

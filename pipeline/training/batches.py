@@ -128,11 +128,3 @@ class ShuffledBatches:
     def __iter__(self) -> Iterator[Batch]:
         for indices in shuffled(len(self.dataset), len(self), shared_generator()):
             yield self._samples.take(indices)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "OrderedBatches":  # it has moved
-        raise AttributeError(name)
-    import glioseg
-
-    return glioseg.OrderedBatches

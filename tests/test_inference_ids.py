@@ -129,6 +129,19 @@ def test_a_stock_loader_chooses_the_cases(mask_with, phantoms, expected, tmp_pat
     assert {path.name[:11] for path in (tmp_path / "out").glob("*.gz")} == {CASE, "phantom_003"}
 
 
+def test_a_loader_that_reorders_bare_items_gives_each_its_own_mask(
+    phantoms, volume_run, expected, tmp_path
+):
+    folders = (phantoms / name for name in (CASE, "phantom_003"))
+    items = [{"image": list(map(str, scans_of(folder).values()))} for folder in folders]
+    loader = {"_target_": "DataLoader", "dataset": "@dataset", "sampler": [1, 0]}
+    ids = {"dataset#data": items, "dataloader": loader, "report": False}
+    folders = {"bundle_root": str(volume_run), "output_dir": str(tmp_path)}  # and no dataset_dir
+    config = str(volume_run / "configs/inference.json")
+    bundle.run(config_file=config, logging_file=False, **ids, **folders)
+    assert np.array_equal(voxels(tmp_path / f"{CASE}.nii.gz"), expected)
+
+
 def test_stock_preprocessing_stands_in(mask_with, expected, tmp_path):
     preprocessing = compose(
         {"_target_": "LoadImaged", "keys": "image", "ensure_channel_first": True},

@@ -111,7 +111,7 @@ def test_a_binary_mask_leaves_core_and_enhancement_unknown():
     assert regions[:, 0].tolist() == [[0, UNKNOWN], [0, 1], [0, UNKNOWN]]
 
 
-@pytest.mark.parametrize("module", ["brain", "load", "middle_slice", "regions"])
+@pytest.mark.parametrize("module", ["brain", "load", "middle_slice", "regions", "restore"])
 def test_the_examples(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"glioseg.transforms.{module}"))
     assert (failed, attempted > 0) == (0, True)

@@ -26,6 +26,13 @@ class RestoreMaskd(MapTransform):
         keys: the probabilities.
         image_key: the network's input, which places probabilities that are a plain tensor.
         allow_missing_keys: pass over a key that the item lacks.
+
+    Example:
+        >>> import torch
+        >>> from monai.data import MetaTensor
+        >>> image, pred = MetaTensor(torch.ones(4, 2, 2, 2)), torch.full((3, 2, 2, 2), 0.9)
+        >>> RestoreMaskd()({"image": image, "pred": pred})["pred"].unique().tolist()
+        [4]
     """
 
     def __init__(

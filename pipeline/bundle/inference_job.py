@@ -22,14 +22,7 @@ from glioseg.transforms.core.runtime import default_threads
 from glioseg.transforms.scanner import PrepareScans
 
 # The ids that are parts of the program, as opposed to its settings.
-MODEL_PARTS = (
-    "torch_device",
-    "network_def",
-    "network",
-    "preprocessing",
-    "inferer",
-    "postprocessing",
-)
+_MODEL_PARTS = ("preprocessing", "network", "inferer", "postprocessing", "torch_device")
 BATCH_PARTS = ("cases", "dataset", "dataloader", "handlers", "evaluator")
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, WSL's and AMD's
 _MAX_WORKERS = 4  # each holds a case in memory
@@ -71,8 +64,7 @@ def model_of(config: Config) -> Model:
         return model
     from glioseg.pipeline.inference.torch_model import TorchModel
 
-    parts = ("preprocessing", "network", "inferer", "postprocessing", "torch_device", "sequences")
-    return TorchModel(*(config[id_] for id_ in parts))
+    return TorchModel(**{id_: config[id_] for id_ in (*_MODEL_PARTS, "sequences")})
 
 
 def plain_model(config: Config, threads: int | None = None) -> PlainModel | None:
@@ -99,7 +91,7 @@ def own_parts(config: Config) -> list[str]:
     changed = differing(config.raw, config.shipped)
     return [
         id_
-        for id_ in (*MODEL_PARTS, *BATCH_PARTS, "initialize", "finalize")
+        for id_ in ("network_def", *_MODEL_PARTS, *BATCH_PARTS, "initialize", "finalize")
         if id_ in changed and not isinstance(config.raw.get(id_), CaseList | Exported)
     ]
 

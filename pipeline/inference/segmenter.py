@@ -13,8 +13,9 @@ from monai.engines import SupervisedEvaluator
 
 from glioseg.pipeline.cases.case import CaseList
 from glioseg.pipeline.cases.entries import case_from_entry
-from glioseg.pipeline.cases.find import usable
+from glioseg.pipeline.cases.find import NO_DATA, usable
 from glioseg.pipeline.compute import gathered, own_share, rank, wait_for_all
+from glioseg.pipeline.files import absolute_path
 from glioseg.pipeline.inference.batch import Batch, Pending
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.result import Item
@@ -109,8 +110,10 @@ class Segmenter(SupervisedEvaluator):
         self.model = replace(self.model)  # so that it looks at the weights anew
         # Items may come from a user's own `dataset::data`, so they are checked here too.
         listed = [case_from_entry(item, Path()) for item in self.loader.dataset.data]
-        self._ids = [case.id for case in listed]
-        found = usable(CaseList(listed)) + replace(self.cases, cases=[])
+        entries = zip(listed, self.loader.dataset.data, strict=True)
+        self._items = {case.id: {**entry, **case.item()} for case, entry in entries}
+        problems = [problem for problem in self.cases.problems if problem != NO_DATA or not listed]
+        found = usable(CaseList(listed)) + replace(self.cases, cases=[], problems=problems)
         description = self.model.origin | {"covers": self.covers, "engine": self._engine()}
         self._batch = Batch(found, self.folder, description, self.settings, self.wanted)
         if rank() == 0:
@@ -124,8 +127,7 @@ class Segmenter(SupervisedEvaluator):
         return graphs[0].engine if graphs else f"torch on {device}"
 
     def _pending(self) -> Iterator[Pending]:
-        entries = dict(zip(self._ids, self.loader.dataset.data, strict=True))
-        items = {c.id: {**entries[c.id], **c.item()} for c in own_share(self._batch.found.cases)}
+        items = {case.id: self._items[case.id] for case in own_share(self._batch.found.cases)}
         own = isinstance(self.loader, CaseLoader) and type(self.loader.dataset) is Dataset
         cases = self._read_ahead(items.values()) if own else self._from_loader(items)
         yield from filter(None, progress(cases, len(items), "Segmenting", unit="case"))
@@ -138,10 +140,21 @@ class Segmenter(SupervisedEvaluator):
     def _from_loader(self, items: Mapping[str, Item]) -> Iterator[Pending | None]:
         """Take the cases as the user's loader gives them, which stops at one that it can't read."""
         with unwrapped():
-            loaded = (data for batch in self.loader for data in decollate_batch(batch))
-            for index, data in enumerate(loaded):
-                if item := items.get(data.get("case") or self._ids[index]):
+            for data in (data for batch in self.loader for data in decollate_batch(batch)):
+                if item := items.get(self._case_of(data)):
                     yield self._batch.read(item, lambda _, data=data: data)  # type: ignore[misc]
+
+    def _case_of(self, data: Mapping[str, Any]) -> str:
+        """Know a loaded case by its id or by its file, since a loader may shuffle them."""
+        if data.get("case") in self._items:
+            return data["case"]
+        path = absolute_path(getattr(data["image"], "meta", {}).get("filename_or_obj", ""))
+        cases = [c for c, item in self._items.items() if path in map(absolute_path, item["image"])]
+        if len(cases) != 1:
+            raise InputError(
+                "Can't tell which case the `dataloader` gave. Give each item a `case`."
+            )
+        return cases[0]
 
     def _segment(self, case: Pending) -> dict[str, Any]:
         output = {"case": case.item["case"]}

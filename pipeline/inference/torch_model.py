@@ -40,7 +40,7 @@ class TorchModel:
     network: Any
     inferer: Callable[..., torch.Tensor]
     postprocessing: Callable[[Data], Data]
-    device: torch.device
+    torch_device: torch.device
     sequences: Sequence[str]
 
     @cached_property
@@ -66,7 +66,7 @@ class TorchModel:
         """Return a preprocessed case with its mask as `pred`."""
         image, is_module = prepared["image"], isinstance(self.network, nn.Module)
         with unwrapped(), eval_mode(self.network) if is_module else nullcontext():
-            logits = self.inferer(plain(image)[None].to(self.device), self.network)[0]
+            logits = self.inferer(plain(image)[None].to(self.torch_device), self.network)[0]
             data = self.postprocessing({**prepared, "pred": like(logits, image)})
         return data if "pred_scheme" in data else _restored(data)
 

@@ -24,17 +24,21 @@ class Grid:
 
     @property
     def spacing_mm(self) -> np.ndarray:
+        """Return a voxel's three sides."""
         return affines.voxel_sizes(self.affine)
 
     @property
     def extent_mm(self) -> np.ndarray:
+        """Return the three sides of the field of view."""
         return self.spacing_mm * self.shape
 
     @property
     def voxel_mm3(self) -> float:
+        """Return a voxel's volume, which holds for a sheared grid too."""
         return abs(float(np.linalg.det(self.affine[:3, :3])))
 
     def cropped(self, box: Box) -> Self:
+        """Return the grid of a box of indices, which may reach beyond this one."""
         shift = affines.from_matvec(np.eye(3), [side.start for side in box])
         return type(self)(tuple(side.stop - side.start for side in box), self.affine @ shift)
 
@@ -44,6 +48,7 @@ class Grid:
         return type(self)(shape, self.affine @ affines.from_matvec(np.diag(step), (step - 1) / 2))
 
     def isotropic(self, spacing_mm: float) -> Self:
+        """Return the same field of view, in voxels as near to cubes of this side as fit it."""
         counts = np.maximum(np.rint(self.extent_mm / spacing_mm), 1)
         return self.resized(tuple(int(count) for count in counts))
 
@@ -104,9 +109,11 @@ class Volume:
 
     @property
     def grid(self) -> Grid:
+        """Return the grid of the last three axes."""
         return Grid(self.voxels.shape[-3:], self.affine)
 
     def cropped(self, box: Box) -> "Volume":
+        """Return a view of a box of every channel, in its own place in the world."""
         return Volume(self.voxels[last_axes(box)], self.grid.cropped(box).affine)
 
     def on(self, target: Grid, order: int = 1) -> np.ndarray:
@@ -164,6 +171,7 @@ def last_axes(box: Box) -> tuple[Any, ...]:
 
 
 def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
+    """Return a box with a margin on each side, cut to an array of this shape."""
     return tuple(
         slice(max(side.start - margin, 0), min(side.stop + margin, count))
         for side, count in zip(box, shape, strict=True)
@@ -171,6 +179,7 @@ def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
 
 
 def hull(*boxes: Box) -> Box:
+    """Return the smallest box that holds them all."""
     return tuple(
         slice(min(side.start for side in sides), max(side.stop for side in sides))
         for sides in zip(*boxes, strict=True)

@@ -38,9 +38,14 @@ class Agreement(NamedTuple):
         return self.sharpness > _MATCHING
 
     @property
+    def is_best(self) -> bool:
+        """Tell whether they match, and no trial shift fits clearly better."""
+        return self.matches and bool(self.trials.max() < _CLEARLY_BETTER * self.score)
+
+    @property
     def is_aligned(self) -> bool:
-        """Tell whether they match well, and no trial shift fits clearly better."""
-        return self.sharpness > _SHARP and bool(self.trials.max() < _CLEARLY_BETTER * self.score)
+        """Tell whether they fit so well that no search for a better fit is needed."""
+        return self.is_best and self.sharpness > _SHARP
 
 
 class Edges:

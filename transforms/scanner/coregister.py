@@ -82,17 +82,18 @@ class Coregistration:
         from glioseg.transforms.scanner.alignment import search_motion
 
         motion = search_motion(fixed, moving, inside=same_outline)
-        if motion is not None:
-            after = edges.agreement(moved(moving.scan, motion))
-            distance_mm = _distance_mm(motion, edges.points_mm)
-            needless = settled and distance_mm < _TOLERATED_MM
-            # The search may stray from a good start; where neither matches, its word counts.
-            worse = before.matches and after.score < 0.98 * before.score
-            if needless or worse:
-                return _Fit(None, before.matches or after.matches, same_outline)
-            if after.matches or not same_outline:
-                return _Fit(motion, after.matches, same_outline, distance_mm)
-        return _Fit(None, before.matches, same_outline)
+        # Inside one outline a doubt costs only a warning, so more is asked there.
+        unmoved = _Fit(None, before.is_best if same_outline else before.matches, same_outline)
+        if motion is None:
+            return unmoved
+        after = edges.agreement(moved(moving.scan, motion))
+        distance_mm = _distance_mm(motion, edges.points_mm)
+        if settled and distance_mm < _TOLERATED_MM:
+            return unmoved._replace(matches=before.is_best or after.is_best)
+        strayed = before.matches and after.score < 0.98 * before.score
+        if strayed or (same_outline and not after.matches):
+            return unmoved
+        return _Fit(motion, after.matches, same_outline, distance_mm)
 
     def _applied(self, scans: Scans, reference: str, fits: Mapping[str, _Fit]) -> Scans:
         volumes, motions = {reference: scans.volumes[reference]}, {}

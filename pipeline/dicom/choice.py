@@ -58,7 +58,7 @@ def choose_series(series: Sequence[Series], chosen: Mapping[str, str]) -> Choice
     kinds = {each: each.claim.sequences[0] for each in free if len(each.claim.sequences) == 1}
     wanted = set(SEQUENCES) - set(chosen) - set(kinds.values())
     seen, unfit = _by_voxels([each for each in free if each not in kinds], kinds, wanted)
-    picked = {}
+    picked: dict[str, Series] = {}
     for sequence in SEQUENCES:
         if (number := chosen.get(sequence)) is not None:
             candidates = [each for each in series if each.number == number]

@@ -72,7 +72,7 @@ def _sources(stack: Stack) -> list[pydicom.Dataset]:
     }
     plane = {"ImageOrientationPatient": value(first.header, "ImageOrientationPatient", first.index)}
     for header in headers:
-        header.update(common)
+        header.update(_dataset(common))
         if groups := header.get("PerFrameFunctionalGroupsSequence"):
             header.PerFrameFunctionalGroupsSequence = [groups[frame.index] for frame in frames]
             header.NumberOfFrames = len(frames)
@@ -81,7 +81,7 @@ def _sources(stack: Stack) -> list[pydicom.Dataset]:
             shared.PlaneOrientationSequence = [_dataset(plane)]
             header.SharedFunctionalGroupsSequence = [shared]
         else:
-            header.update(measures | plane)
+            header.update(_dataset(measures | plane))
     return headers
 
 

@@ -101,7 +101,7 @@ def _described(files: _Files) -> Series:
     header = headers[len(headers) // 2]
     with reading(next(iter(files))):
         text = _description(header)
-        axes = np.float64(values(header, "ImageOrientationPatient") or [0] * 6)
+        axes = np.array(values(header, "ImageOrientationPatient") or [0] * 6, float)
         return Series(
             tuple(files),
             str(header.get("SeriesNumber") or ""),

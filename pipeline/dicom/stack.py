@@ -79,12 +79,14 @@ def stack_of(files: Sequence[Path | str]) -> Stack:
     groups: list[list[Frame]] = []
     for frame in (frame for file, header in headers.items() for frame in _frames(file, header)):
         group = next((group for group in groups if group[0].is_stacked_with(frame)), None)
-        groups.append([frame]) if group is None else group.append(frame)
+        if group is None:
+            groups.append(group := [])
+        group.append(frame)
     places = max(map(_by_place, groups), key=_rank, default=[])
     if len(places) < 2:
         raise InputError(f"the series of {files[0]} has no slices that say where they lie.")
     positions_mm = np.array([place[0].position_mm for place in places])
-    even_mm, step_mm = np.linspace(*positions_mm[[0, -1]], len(places), retstep=True)
+    even_mm, step_mm = np.linspace(positions_mm[0], positions_mm[-1], len(places), retstep=True)
     if np.abs(positions_mm - even_mm).max() > _MAX_UNEVENNESS * np.linalg.norm(step_mm):
         raise InputError(
             f"the series of {files[0]} is not one whole volume: slices are missing. Copy it "
@@ -101,7 +103,9 @@ def _frames(file: Path, header: pydicom.Dataset) -> list[Frame]:
     def placed() -> Iterator[Frame]:
         for index in range(frame_count(header)):
             keywords = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-            position, axes, spacing = (np.float64(values(header, key, index)) for key in keywords)
+            position, axes, spacing = (
+                np.array(values(header, key, index), float) for key in keywords
+            )
             if (position.size, axes.size, spacing.size) == (3, 6, 2):
                 kinds = {*values(header, "ImageType", index)}
                 kinds.add(value(header, "ComplexImageComponent", index))

@@ -28,7 +28,7 @@ def union(masks: Iterable[Volume], lattice: Grid) -> Volume:
 
 def short_warnings(signals: Mapping[str, Volume], brain: Volume) -> list[str]:
     """Name each sequence whose non-zero voxels miss much of a brain; all are coarse bool masks."""
-    warnings, total = [], max(np.count_nonzero(brain.voxels), 1)
+    warnings, total = [], np.count_nonzero(brain.voxels) or 1
     for name, signal in signals.items():
         covered = signal.on(brain.grid, order=0)
         if np.count_nonzero(brain.voxels & ~covered) / total <= _MAX_MISSING:

@@ -14,6 +14,7 @@ from glioseg import InputError
 from glioseg.cli import main
 from glioseg.pipeline.dicom.claims import claim_of
 from glioseg.pipeline.dicom.convert import read_series, with_converted_series
+from glioseg.pipeline.dicom.headers import study_moment
 from glioseg.pipeline.dicom.seg import encode_seg
 from glioseg.pipeline.phantoms import make_phantom
 from glioseg.transforms.core.geometry import Volume
@@ -263,3 +264,12 @@ def test_vendors_series_give_a_mask_and_a_seg(real_data, vendor, tmp_path):
     mask = volume(nib.load(tmp_path / f"{vendor}.nii.gz"))
     seg_of(sorted((real_data / "dicom" / vendor).iterdir()), mask)
     assert hd.seg.segread(tmp_path / f"{vendor}.seg.dcm").number_of_segments == 3
+
+
+def test_studies_sort_by_their_date_where_they_have_one(phantom, tmp_path):
+    def moment(**fields):
+        one = phantom["t1"].slicer[:, :, :1]
+        return study_moment(write_series(tmp_path, one, 5, "T1", **fields)[0])
+
+    assert moment(StudyDate="20200105", StudyTime="2300") < moment(StudyDate="20210105")
+    assert moment(StudyTime="2300") == moment(StudyDate="00000000") == ""

@@ -90,3 +90,11 @@ def values(header: pydicom.Dataset, keyword: str, frame: int = 0) -> list[Any]:
 def number(header: pydicom.Dataset, keyword: str, frame: int = 0) -> float:
     """Return a frame's number for a keyword; zero where it has none."""
     return float(next(iter(values(header, keyword, frame)), 0))
+
+
+def study_moment(file: Path | str) -> str:
+    """Return a file's study date and time as text that sorts by time; empty if it has no date."""
+    header = read_dicom_header(file)
+    with reading(file):
+        date, time = (str(header.get(keyword) or "") for keyword in ("StudyDate", "StudyTime"))
+    return date + time if date.isdigit() and int(date) else ""

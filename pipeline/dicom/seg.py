@@ -128,5 +128,6 @@ def _segmentation(
         manufacturer_model_name="glioseg",
         software_versions=__version__,
         device_serial_number="0",
+        omit_empty_frames=bool(slices.any()),
         series_description="glioseg: research use only",
     )

@@ -36,8 +36,9 @@ def _cuts_mm2(mask: Volume, scans: Scans) -> np.ndarray:
     if 0 in grid.shape:
         return np.zeros(6)
     inside = mask.on(grid, order=0) != 0
-    # The foreground's box catches scans that were cut, and then padded with zeros.
-    limits = [[whole], [scans.foreground_grid()], [*sequence_views(scans).values()]]
+    limits = [[whole], [*sequence_views(scans).values()]]
+    if not scans.review:  # brains that came stripped may have been cut, and padded with zeros
+        limits.append([scans.foreground_grid()])
     for axis, spacing_mm in enumerate(grid.spacing_mm):
         lines = np.moveaxis(inside, axis, 0)
         hit = lines.any(axis=0)

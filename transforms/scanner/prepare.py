@@ -100,7 +100,7 @@ def refuse_skull(scans: Scans, skull: str = "auto", overrule: Collection[str] | 
 
 def has_skull(scan: Volume) -> bool:
     """Tell whether an (X, Y, Z) scan may have its skull on, and so its face."""
-    return look_at(outline_of(scan)).skull > _SKULL
+    return _shows_skull(look_at(outline_of(scan)), scan)
 
 
 def brain_of(heads: Mapping[str, Volume]) -> Volume:
@@ -122,12 +122,15 @@ def _surveyed(scans: Scans) -> tuple[dict[str, Outline], dict[str, Look]]:
     return outlines, {name: look_at(outline) for name, outline in outlines.items()}
 
 
+def _shows_skull(look: Look, scan: Volume) -> bool:
+    return look.skull > (_SKULL_IN_ONE_SLICE if 1 in scan.grid.shape else _SKULL)
+
+
 def _with_skulls_judged(
     scans: Scans, looks: Mapping[str, Look], declared: str
 ) -> tuple[Scans, list[str]]:
     """Return the scans, and the sequences that are to be treated as heads."""
-    limit = _SKULL_IN_ONE_SLICE if 1 in scans.reference.grid.shape else _SKULL
-    seen = [name for name, look in looks.items() if look.skull > limit]
+    seen = [name for name, look in looks.items() if _shows_skull(look, scans.volumes[name])]
     if declared == "on":
         return replace(scans, brain_only=True), list(looks)
     if seen and all(look.subject == "object" for look in looks.values()):
@@ -176,7 +179,7 @@ def _finished(scans: Scans, signals: dict[str, Volume], heads: list[str], is_rea
         scans = replace(scans, warnings=[*scans.warnings, *slabs, *short_warnings(signals, brain)])
     if heads:
         sources = " and ".join(TITLES[name] for name in brains)
-        scans = replace(scans, notes=[*scans.notes, f"Stripped the skull, by the {sources} scan."])
+        scans = replace(scans, notes=[*scans.notes, f"Stripped the skull, by {sources}."])
     if heads or scans.motions:
         scans = on_one_grid(scans, list(brains.values()), strip=bool(heads))
     return with_whole_brain(scans, brain)

@@ -14,7 +14,7 @@ from scipy import ndimage
 from glioseg.pipeline.cases.patients import patient_key
 from glioseg.pipeline.cases.visits import in_visit_order
 from glioseg.pipeline.files import digest
-from glioseg.pipeline.measuring.case import reference_scan
+from glioseg.pipeline.measuring.case import has_scans, reference_scan
 from glioseg.pipeline.measuring.lesions import number_lesions
 from glioseg.pipeline.measuring.records import CaseRecord
 from glioseg.pipeline.progress import progress
@@ -61,8 +61,24 @@ def with_follow_up(records: Sequence[CaseRecord], masks: Mapping[str, Path]) -> 
 
 
 def _in_order(records: list[CaseRecord]) -> list[CaseRecord]:
+    """Go by the visits' names or, where those leave the order open, by their DICOM dates."""
     by_visit = {record.visit: record for record in records}
-    return [by_visit[name] for name in in_visit_order(record.visit for record in records)]
+    try:
+        return [by_visit[name] for name in in_visit_order(record.visit for record in records)]
+    except InputError:
+        by_moment = {_moment(record): record for record in records}
+        if "" in by_moment or len(by_moment) < len(records):
+            raise
+        return [by_moment[moment] for moment in sorted(by_moment)]
+
+
+def _moment(record: CaseRecord) -> str:
+    if "dicom" not in record.item or not has_scans(record.item):
+        return ""
+    require_extra("scanner", "Its scans are DICOM files")
+    from glioseg.pipeline.dicom.headers import study_moment
+
+    return study_moment(record.item["dicom"][0][0])
 
 
 def _compared(earlier: CaseRecord, later: CaseRecord, masks: Mapping[str, Path]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from glioseg.transforms.core.geometry import Volume, bounding_box
 from glioseg.transforms.scanner.background import filled
 from glioseg.transforms.scanner.outline import Outline
 
-_ROUGH_SIDE, _FINE_SIDE = 128, 256  # of the cubes that the networks were trained on
+# The cubes that the networks were trained on. At 224, the faster mask cut 5% off some tumours.
+_ROUGH_SIDE, _FINE_SIDE = 128, 256
 _MARGIN = 0.1  # of the brain's size, on each side
 
 

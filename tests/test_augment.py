@@ -158,20 +158,38 @@ def test_a_data_set_weighs_as_its_square_root_and_a_binary_mask_half():
     assert np.add.reduceat(shares, [0, 16, 20]) == pytest.approx([0.5, 0.25, 0.25])
 
 
-@pytest.mark.parametrize("thick_share", [0, 1])
-def test_patches_keep_their_labels_in_place_in_thin_and_thick_slices(thick_share, tmp_path):
+def patches_of(image, label, folder, **shares):
+    (folder / "scan").touch()
+    dataset = Dataset([{"image": str(folder / "scan")}], Constant(image, label))
+    (batch,) = PatchBatches(dataset, 32, 1, 48, folder, torch.device("cpu"), 1, 0, **shares)
+    return batch
+
+
+@pytest.mark.parametrize(
+    ("thick", "tilted", "lowest", "highest"),
+    [(0, 0, 0.999, 1), (1, 0, 0.93, 0.99), (0, 1, 0.97, 1)],
+)
+def test_patches_keep_their_labels_in_place(thick, tilted, lowest, highest, tmp_path):
     x, y, z = torch.meshgrid(*map(torch.arange, (60, 70, 50)), indexing="ij")
     depth = 15 - ((x - 20) ** 2 + (y - 40) ** 2 + (z - 25) ** 2).sqrt()
     label = (depth > 0) * torch.tensor([UNKNOWN, 1, UNKNOWN]).view(3, 1, 1, 1)
-    (tmp_path / "scan").touch()
-    dataset = Dataset([{"image": str(tmp_path / "scan")}], Constant(depth[None] + 100, label))
-    batches = PatchBatches(dataset, 32, 1, 48, tmp_path, torch.device("cpu"), 1, 0, thick_share)
-    (batch,) = batches
+    batch = patches_of(depth[None] + 100, label, tmp_path, thick_share=thick, tilted_share=tilted)
     seen, tumour = batch["image"][:, 1] > 100, batch["label"][:, 1] == 1
-    assert (
-        0.93 < 2 * (seen & tumour).sum() / (seen.sum() + tumour.sum()) < 1.001 - thick_share / 100
-    )
+    assert lowest < 2 * (seen & tumour).sum() / (seen.sum() + tumour.sum()) <= highest
     assert torch.equal(batch["label"][:, 0], tumour * UNKNOWN)
+
+
+def test_a_tilted_patch_is_a_plane_at_a_slant_with_its_neighbours_a_voxel_away(tmp_path):
+    places = torch.stack(torch.meshgrid(*map(torch.arange, (90, 100, 80)), indexing="ij")) + 1.0
+    label = torch.zeros(3, 90, 100, 80)
+    label[:, 44:47, 49:52, 39:42] = 1
+    image = patches_of(places, label, tmp_path, thick_share=0, tilted_share=1)["image"]
+    seen = image.unflatten(1, (3, 3))[..., 24:41:8, 24:41:8]  # sample, coordinate, slice, H, W
+    across = (seen[:, :, 2] - seen[:, :, 1]).mean(dim=(2, 3)).round()
+    assert {tuple(step) for step in across.tolist()} == {(1, 0, 0), (0, 1, 0), (0, 0, 1)}
+    level = (seen[:, :, 1] * across[..., None, None]).sum(dim=1)
+    assert max(level.diff(2, dim).abs().max() for dim in (1, 2)) < 0.1
+    assert 0.4 < level.diff(dim=1).abs().max() / 8 < 0.61
 
 
 class Constant:

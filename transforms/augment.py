@@ -13,6 +13,7 @@ from glioseg.transforms.randomness import Data, RandBatchTransform
 
 # A brain's mean intensity lies about this many standard deviations above black.
 _BLACK_LEVEL = 3.0
+_NOISE_FIELDS = 4  # noise is slow to draw, so the samples of a batch share some
 
 
 def warped_regions(label: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
@@ -145,13 +146,16 @@ class RandMRIBatchd(RandBatchTransform):
     def _changed(self, batch: torch.Tensor) -> torch.Tensor:
         image = batch.reshape(-1, self.slices, *batch.shape[2:]).clone()
         brain = image.sign().abs_()  # arithmetic is several times as fast as booleans on a CPU
-        for index in self.some(len(image), self.thick_prob):
+        for index in self.some(len(image), self.thick_prob).tolist():
             image[index] = self._thickened(image[index])
         self._change_contrast(image)
-        for index in self.some(len(image), self.noise_prob):
-            noise = self.randn(*image.shape[1:]).to(image.device, non_blocking=True)
-            image[index].add_(noise, alpha=0.25 * self.strength * float(self.rand()))
+        self.change_some(self._noisy, self.noise_prob, image)
         return image.mul_(brain).view(batch.shape)
+
+    def _noisy(self, slabs: torch.Tensor) -> list[torch.Tensor]:
+        fields = self.randn(_NOISE_FIELDS, *slabs.shape[1:]).to(slabs.device, non_blocking=True)
+        noise = fields.repeat(math.ceil(len(slabs) / _NOISE_FIELDS), 1, 1, 1)[: len(slabs)]
+        return [slabs.addcmul_(noise, self.amounts(slabs), value=0.25 * self.strength)]
 
     def _change_contrast(self, image: torch.Tensor) -> None:
         def draw(limit: float, side: int = 1) -> torch.Tensor:

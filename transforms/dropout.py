@@ -49,7 +49,7 @@ class RandDropSequencesBatchd(RandBatchTransform):
         kept = ~hidden.to(batch.device, non_blocking=True)[..., None] & has_signal(image, 2)
         kept |= ~kept.any(dim=1, keepdim=True)
         result = (image * kept.to(image.dtype)).view(batch.shape)
-        for index in self.some(len(batch), self.cut_prob) if self.cut_prob else ():
+        for index in self.some(len(batch), self.cut_prob).tolist() if self.cut_prob else ():
             self._cut_short(result[index], kept[index, :, 0])
         return result
 

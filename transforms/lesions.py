@@ -43,28 +43,25 @@ class RandLesionBatchd(RandBatchTransform):
         self.graft_prob, self.fade_prob, self.fade = graft_prob, fade_prob, fade
 
     def __call__(self, data: Data) -> dict[Hashable, Any]:
-        images, labels = (data[key] for key in self.keys)
-        image, label = images.clone(), labels.clone()
-        graft, fade, strength = self.rand(3, len(image)).tolist()
-        for index in range(len(image)):
-            own = slice(index, index + 1)
-            if graft[index] < self.graft_prob:
-                _graft(image[own], label[own], images[index - 1][None], labels[index - 1][None])
-            if fade[index] < self.fade_prob:
-                lost = surroundings(label[own]) * (strength[index] * self.fade)
-                image[own] -= lost * image[own].relu()
+        image, label = (data[key].clone() for key in self.keys)
+        donors = (data[key].roll(1, 0) for key in self.keys)
+        self.change_some(_grafted, self.graft_prob, image, label, *donors)
+        self.change_some(self._faded, self.fade_prob, image, label)
         return {**data, **dict(zip(self.keys, (image, label), strict=True))}
 
+    def _faded(self, image: torch.Tensor, label: torch.Tensor) -> list[torch.Tensor]:
+        return [image - surroundings(label) * self.amounts(image) * self.fade * image.relu()]
 
-def _graft(
+
+def _grafted(
     image: torch.Tensor, label: torch.Tensor, donor: torch.Tensor, donor_label: torch.Tensor
-) -> None:
-    """Blend a donor's tumour into a host, in place, where both have brain."""
+) -> list[torch.Tensor]:
+    """Blend each donor's tumour into its host, where both have brain."""
     weight = surroundings(donor_label) * has_signal(donor, 1) * has_signal(image, 1)
     # A grafted sample keeps only the sequences that host and donor both have.
-    shared = has_signal(image.flatten(2), 2) & (has_signal(donor.flatten(2), 2) | ~weight.any())
-    image.lerp_(donor, weight).mul_(shared[..., None].to(image.dtype))
-    label.copy_(torch.where(weight > 0.5, donor_label, label))
+    own, given, grafted = (has_signal(each.flatten(2), 2) for each in (image, donor, weight))
+    image.lerp_(donor, weight).mul_((own & (given | ~grafted))[..., None].to(image.dtype))
+    return [image, torch.where(weight > 0.5, donor_label, label)]
 
 
 class RandWeakEnhancementBatchd(RandBatchTransform):
@@ -94,9 +91,11 @@ class RandWeakEnhancementBatchd(RandBatchTransform):
         if "t1ce" not in self.sequences:
             return batch
         image = batch.clone()
-        for index in self.some(len(image), self.prob):
-            scans = dict(zip(self.sequences, image[index].chunk(len(self.sequences)), strict=True))
-            t1ce = scans["t1ce"]
-            enhancement = (t1ce - scans.get("t1", 0)).relu_() * (t1ce != 0)
-            t1ce.sub_(enhancement, alpha=self.fade * float(self.rand()))
+        self.change_some(self._weakened, self.prob, image)
         return image
+
+    def _weakened(self, image: torch.Tensor) -> list[torch.Tensor]:
+        scans = dict(zip(self.sequences, image.chunk(len(self.sequences), 1), strict=True))
+        t1ce = scans["t1ce"]
+        t1ce -= (t1ce - scans.get("t1", 0)).relu_() * (t1ce != 0) * self.fade * self.amounts(image)
+        return [image]

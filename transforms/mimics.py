@@ -43,47 +43,50 @@ class RandMimicsBatchd(RandBatchTransform):
 
     def __call__(self, data: Data) -> dict[Hashable, Any]:
         image, label = (data[key].clone() for key in self.keys)
-        for index in self.some(len(image), self.ventricles_prob):
-            self._enlarge_ventricles(image[index][None], label[index][None])
-        for index in self.some(len(image), self.lesions_prob):
-            self._add_lesions(image[index][None], label[index][None])
+        self.change_some(self._with_large_ventricles, self.ventricles_prob, image, label)
+        self.change_some(self._with_lesions, self.lesions_prob, image, label)
         return {**data, **dict(zip(self.keys, (image, label), strict=True))}
 
     def _anatomy(self, image: torch.Tensor, label: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """Return (1, 1, H, W) weights of the deep, healthy brain, and of the fluid in it."""
-        scans = image[0].unflatten(0, (len(self.sequences), -1))
+        """Return (B, 1, H, W) weights of the deep, healthy brain, and of the fluid in it."""
+        scans = image.unflatten(1, (len(self.sequences), -1))
         signs = torch.tensor([-1.0 if name == "t2" else 1.0 for name in self.sequences])
-        middle = scans[None, :, scans.shape[1] // 2] * signs.view(-1, 1, 1).to(image.device)
-        present = has_signal(middle.flatten(2), 2).sum().clamp(min=1)
+        signs = signs.view(-1, 1, 1).to(image.device, non_blocking=True)
+        middle = scans[:, :, scans.shape[2] // 2] * signs
+        present = has_signal(middle.flatten(2), 2).sum(dim=1).clamp(min=1).view(-1, 1, 1, 1)
         fluid = middle.sum(dim=1, keepdim=True) / present < _FLUID_LEVEL
         brain = has_signal(middle, 1).to(image.dtype)
         deep = (10 * _blurred(brain, 12) - 9).relu_() * brain * (1 - surroundings(label))
         return deep, deep * fluid
 
-    def _enlarge_ventricles(self, image: torch.Tensor, label: torch.Tensor) -> None:
+    def _with_large_ventricles(
+        self, image: torch.Tensor, label: torch.Tensor
+    ) -> list[torch.Tensor]:
         """Magnify the largest pool of fluid two to four times, and compress what lies around."""
         pools = _blurred(self._anatomy(image, label)[1], 6)
-        sides = torch.tensor(image.shape[:1:-1], device=image.device)  # W first, as in a grid
-        grid = F.affine_grid(torch.eye(2, 3).to(image)[None], list(image.shape), False)
-        centre = grid.view(-1, 2).index_select(0, pools.argmax()[None])
-        strength, reach = self.rand(2).tolist()
-        distance_mm2 = ((grid - centre) * sides / 2).square().sum(dim=3, keepdim=True)
-        pull = (0.5 + 0.25 * strength) * (-distance_mm2 / (2 * (16 + 16 * reach) ** 2)).exp()
-        grid -= (grid - centre) * pull
-        image.copy_(F.grid_sample(image, grid, align_corners=False))
-        label.copy_(warped_regions(label, grid))
+        height, width = image.shape[2:]
+        identity = torch.eye(2, 3).to(image.device, non_blocking=True)
+        grid = F.affine_grid(identity[None], [1, 1, height, width], align_corners=False)
+        centres = grid.view(-1, 2).index_select(0, pools.flatten(1).argmax(dim=1))
+        offsets = grid - centres.view(-1, 1, 1, 2)
+        distance_mm = torch.hypot(offsets[..., :1] * width, offsets[..., 1:] * height) / 2
+        strength, reach_mm = 0.5 + 0.25 * self.amounts(image), 16 + 16 * self.amounts(image)
+        grid = grid - offsets * strength * (-0.5 * (distance_mm / reach_mm).square()).exp()
+        return [F.grid_sample(image, grid, align_corners=False), warped_regions(label, grid)]
 
-    def _add_lesions(self, image: torch.Tensor, label: torch.Tensor) -> None:
+    def _with_lesions(self, image: torch.Tensor, label: torch.Tensor) -> list[torch.Tensor]:
         deep, fluid = self._anatomy(image, label)
-        size, rarity, band, brightness = self.rand(4).tolist()
+        size, (rarity, band, brightness) = float(self.rand()), map(self.amounts, [image] * 3)
         cells = [max(round(side / (3 + 4 * size)), 2) for side in image.shape[2:]]
-        noise = F.interpolate(self.randn(1, 1, *cells).to(image), image.shape[2:], mode="bicubic")
+        noise = self.randn(len(image), 1, *cells).to(image.device, non_blocking=True)
+        noise = F.interpolate(noise, image.shape[2:], mode="bicubic")
         # Spots are likelier beside a ventricle, where they merge into bands.
         beside = (4 * _blurred((_blurred(fluid, 2) > 0.7).to(image.dtype), 5)).clamp(max=1)
         lesions = (2 * (noise + 3 * band * beside - 1.2 - rarity)).clamp(0, 1)
         lesions *= deep * (1 - fluid) * (0.8 + 1.7 * brightness)
         for name, scan in zip(self.sequences, image.chunk(len(self.sequences), 1), strict=True):
             scan += _LESION_CONTRAST[name] * lesions * (scan != 0)
+        return [image]
 
 
 def _blurred(image: torch.Tensor, cell: int) -> torch.Tensor:

@@ -1,6 +1,6 @@
 """What the random transforms share. Each takes a whole batch, on whichever device holds it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -39,9 +39,26 @@ class RandBatchTransform(Randomizable, MapTransform):
         """Return uniform draws from -limit to limit."""
         return (2 * self.rand(*shape) - 1) * limit
 
-    def some(self, count: int, prob: float) -> list[int]:
+    def some(self, count: int, prob: float) -> torch.Tensor:
         """Return the indices below `count` that are picked, each with this probability."""
-        return torch.nonzero(self.rand(count) < prob).flatten().tolist()
+        return torch.nonzero(self.rand(count) < prob).flatten()
+
+    def change_some(
+        self, change: Callable[..., Sequence[torch.Tensor]], prob: float, *batches: torch.Tensor
+    ) -> None:
+        """Pick samples, and replace them in each batch, in place, by what `change` makes of them.
+
+        It gets them all in one call, since a GPU takes as long for one sample as for a hundred.
+        """
+        picked = self.some(len(batches[0]), prob).to(batches[0].device, non_blocking=True)
+        if len(picked):
+            changed = change(*(batch.index_select(0, picked) for batch in batches))
+            for batch, samples in zip(batches, changed, strict=False):
+                batch.index_copy_(0, picked, samples)
+
+    def amounts(self, batch: torch.Tensor) -> torch.Tensor:
+        """Return a uniform draw from 0 to 1 for each sample, as (B, 1, 1, 1) on its device."""
+        return self.rand(len(batch), 1, 1, 1).to(batch.device, non_blocking=True)
 
 
 def follow_torch_seed(transform: Any) -> None:

@@ -15,7 +15,7 @@ _OLD_DEFAULTS: dict[str, dict[str, Any]] = {
         "aligned": False,
         "dense": "@dense",
     },
-    "glioseg.PatchBatches": {"thick_share": 0, "bright_share": 0},
+    "glioseg.PatchBatches": {"thick_share": 0, "bright_share": 0, "tilted_share": 0},
     "glioseg.CleanRegionsd": {
         "min_sure_voxels": 500,
         "min_sure_core_voxels": 20,

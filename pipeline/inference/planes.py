@@ -41,7 +41,7 @@ class ThreePlaneInferer(Inferer):
         **search: Any,
     ) -> None:
         self.precision = precision
-        self.search = {
+        self.search: dict[str, Any] = {
             "planes": planes,
             "slice_step": slice_step,
             "scout_step": scout_step,

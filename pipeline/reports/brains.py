@@ -34,7 +34,8 @@ def without_faces(scans: Mapping[str, Volume]) -> tuple[dict[str, Volume], list[
     heads = {name: without_noise(scan) for name, scan in scans.items()}
     if not any(map(has_skull, scans.values())):
         return heads, []
-    brains, notes = {}, []
+    brains: dict[str, Volume] = {}
+    notes = []
     while heads:
         # Scans on different grids may not be aligned, and one's brain could lie on another's face.
         grid = next(iter(heads.values())).grid

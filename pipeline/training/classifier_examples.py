@@ -32,7 +32,8 @@ Examples = dict[Answer, list[np.ndarray]]  # (SIDE, SIDE) float16 slices
 
 def real_examples(brains: Iterable[Case], heads: Iterable[Case]) -> Examples:
     """Return slices of real scans, and of other kinds of scan that are simulated from them."""
-    rng, examples = np.random.default_rng(0), defaultdict(list)
+    rng = np.random.default_rng(0)
+    examples: Examples = defaultdict(list)
     for skull, cases in ((False, brains), (True, heads)):
         for case in cases:
             slices = _case_slices(read_scans(case.images, case.sequences, SEQUENCES).volumes)

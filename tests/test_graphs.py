@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from onnx import numpy_helper
 
 import glioseg
 from glioseg.pipeline.bundle import graphs as writing
@@ -20,7 +21,7 @@ from glioseg.transforms.core.runtime import open_session
 from tests.helpers import dice, python, read, scans_of, voxels, weights
 
 needs_8_bits = pytest.mark.skipif(
-    not graphs.has_fast_integers(), reason="this CPU has no dot product of bytes"
+    not graphs.has_fast_integers(), reason="this CPU is slow at bytes"
 )
 
 # Runs the command, then prints what it imported and the network calls that Python made.
@@ -103,6 +104,18 @@ def test_8_bits_compute_any_folded_network(shape):
     session = open_session(quantised_graph(network, [image.numpy()]).SerializeToString())
     error = session.run(["logits"], {"image": image.numpy()})[0] - exact
     assert error.std() < 0.1 * exact.std()
+
+
+def test_no_pair_of_weights_can_overflow_16_bits():
+    torch.manual_seed(0)
+    network = FoldedUNet(3, 3, [16, 7, 32, 16, 40, 8]).eval()
+    graph = quantised_graph(network, [np.ones((1, 3, 32, 32), np.float32)]).graph
+    arrays = map(numpy_helper.to_array, graph.initializer)
+    kernels = [np.moveaxis(a, 1, -1) for a in arrays if a.dtype == np.int8 and a.ndim == 4]
+    rows = [kernel.reshape(len(kernel), -1).astype(int) for kernel in kernels]
+    largest = [np.abs(np.add.reduceat(row, range(0, row.shape[1], 2), 1)).max() for row in rows]
+    assert len(largest) > 20
+    assert 120 < min(largest) <= max(largest) < 2**15 / 255
 
 
 @needs_8_bits

@@ -20,6 +20,9 @@ _HEADROOM = 1.25  # for a patient whose values exceed any that calibration saw
 _INPUT_HEADROOM = 1.5
 _FINER = 8  # the step of the input's first byte, over that of its second
 _LEAST_SHARE = 0.1  # of the widest channel's range
+# Without VNNI, an x86 CPU adds the products of each pair of channels in 16 bits. Two weights that
+# add up to no more than this can't overflow those, even after each is rounded.
+_PAIR_LIMIT = 126
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
 
@@ -131,10 +134,13 @@ class ByteGraph:
         return self.node("DepthToSpace", name, blocksize=2, mode="CRD")
 
     def model(self, logits: str, channels: int) -> ModelProto:
-        """Return the graph. Its `self_test` is a sum of the largest products that bytes have."""
-        full = np.full((1, 3, 3, 32), 255, np.uint8), np.full((16, 32, 3, 3), 127, np.int8)
-        scale, one, zero = np.float32(SELF_TEST / (255 * 127 * 32 * 9)), np.float32(1), np.uint8(0)
-        inputs = (full[0], one, zero, full[1], scale, np.int8(0), one, zero)
+        """Return the graph. Its `self_test` is right where `_PAIR_LIMIT` prevents saturation."""
+        # In this pattern each pair of channels has one large weight, but any other pairing has two.
+        pattern = (np.bitwise_count(np.arange(32)) % 2 * 127).astype(np.int8)
+        weights = np.tile(pattern[:, None, None], (16, 1, 3, 3))
+        scale = np.float32(SELF_TEST / (255 * int(weights[0].sum())))
+        image, one, zero = np.full((1, 3, 3, 32), 255, np.uint8), np.float32(1), np.uint8(0)
+        inputs = (image, one, zero, weights, scale, np.int8(0), one, zero)
         self_test = self.node("QLinearConv", *inputs, domain=_RUNTIME, channels_last=1)
         for source, name in ((logits, "logits"), (self_test, "self_test")):
             self.nodes.append(helper.make_node("Identity", [source], [name]))
@@ -175,10 +181,17 @@ def _steps(spans: np.ndarray) -> np.ndarray:
 def _integer_weights(x: _Bytes, kernel: Any, bias: Any) -> tuple[np.ndarray, ...]:
     """Return (O, I, H, W) int8 weights for these bytes, and each output's scale and bias."""
     exact = kernel.numpy() * x.step[:, None, None]
-    scale = np.maximum(np.abs(exact).max(axis=(1, 2, 3)) / 127, 1e-7)
+    scale = np.maximum(_largest_pairs(exact) / _PAIR_LIMIT, 1e-7)
     # Each rounding error is carried to the next pixel of the kernel, whose input is much the same.
     running = np.rint((exact / scale[:, None, None, None]).reshape(*exact.shape[:2], -1).cumsum(2))
-    weights = np.diff(running, prepend=0).clip(-127, 127).reshape(exact.shape)
+    weights = np.diff(running, prepend=0).reshape(exact.shape)
     # What rounding adds to an output on average is taken out of its bias.
     drift = np.einsum("oihw,i->o", weights * scale[:, None, None, None] - exact, x.mean / x.step)
     return weights.astype(np.int8), scale.astype(np.float32), (bias.numpy() - drift).astype("f4")
+
+
+def _largest_pairs(kernel: np.ndarray) -> np.ndarray:
+    """Return, for each output of (O, I, H, W), the most that two adjacent weights can add up to."""
+    rows = np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1)
+    pairs = np.pad(rows, [(0, 0), (0, rows.shape[1] % 2)]).reshape(len(kernel), -1, 2)
+    return np.maximum(np.abs(pairs.sum(axis=2)), np.abs(pairs).max(axis=2)).max(axis=1)

@@ -88,13 +88,11 @@ def stored_graphs(root: Path, **expected: Any) -> Reader:
 
 
 def has_fast_integers() -> bool:
-    """Tell whether this CPU has instructions for dot products of bytes.
-
-    Without them, 8 bits are hardly faster than float32, and on x86 their sums can saturate.
-    """
+    """Tell whether this CPU has the vector instructions that make bytes faster than float32."""
     if (path := Path("/proc/cpuinfo")).is_file():
         with path.open() as lines:
             flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
-        return not {"avx512_vnni", "avx_vnni", "asimddp"}.isdisjoint(flags.split())
+        return not {"avx2", "asimddp"}.isdisjoint(flags.split())
     simd = np.show_config(mode="dicts")["SIMD Extensions"]
-    return platform.machine().lower() == "arm64" or "AVX512_ICL" in simd.get("found", ())
+    is_recent_x86 = not {"AVX2", "X86_V3"}.isdisjoint(simd.get("found", ()))
+    return is_recent_x86 or platform.machine().lower() == "arm64"

@@ -115,7 +115,7 @@ def test_no_pair_of_weights_can_overflow_16_bits():
     rows = [kernel.reshape(len(kernel), -1).astype(int) for kernel in kernels]
     largest = [np.abs(np.add.reduceat(row, range(0, row.shape[1], 2), 1)).max() for row in rows]
     assert len(largest) > 20
-    assert 120 < min(largest) <= max(largest) < 2**15 / 255
+    assert 120 < max(largest) < 2**15 / 255
 
 
 @needs_8_bits

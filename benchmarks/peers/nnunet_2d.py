@@ -31,7 +31,9 @@ def write_raw_dataset(run: Path, raw: Path) -> None:
         for entry in split[side]:
             scans = dict(zip(entry["sequences"], entry["image"], strict=True))
             for channel, name in enumerate(SEQUENCES):
-                (raw / folder / f"{entry['case']}_{channel:04}.nii.gz").symlink_to(run / scans[name])
+                (raw / folder / f"{entry['case']}_{channel:04}.nii.gz").symlink_to(
+                    run / scans[name]
+                )
             if side == "training":
                 mask = nib.load(run / entry["label"])
                 labels = np.minimum(np.asarray(mask.dataobj), 3).astype(np.uint8)

@@ -221,6 +221,53 @@ def test_each_series_takes_its_place_though_all_name_the_agent(phantom, tmp_path
     assert ("by its voxels" in case.notes) == (descriptions[1] in ("T1w", "t1_mprage", None))
 
 
+BOTH = ("t1", "flair")
+
+
+@pytest.mark.parametrize("uid", [generate_uid, lambda: None])
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("p1/flair|p1/t1", {"p1": ("p1", BOTH)}),
+        ("anna|anna", {"anna": ("anna", BOTH)}),
+        ("anna/005|anna/006", {"anna": ("anna", BOTH)}),
+        ("anna/SE1/dicom|anna/SE2/dicom", {"anna": ("anna", BOTH)}),
+        ("anna/5.000000-AX FLAIR-678|anna/6.000000-AX T1-91", {"anna": ("anna", BOTH)}),
+        ("p1_flair|p1_t1|p2_flair|p2_t1", {"p1": ("p1", BOTH), "p2": ("p2", BOTH)}),
+        ("flair/p1|t1/p1|flair/p2|t1/p2", {"p1": ("p1", BOTH), "p2": ("p2", BOTH)}),
+        ("anna|ben", {"anna": ("anna", ("flair",)), "ben": ("ben", ("t1",))}),
+        ("p1/pre|p1/post", {"p1_pre": ("p1", ("flair",)), "p1_post": ("p1", ("t1",))}),
+        ("anna/5-FLAIR", {"anna_5-FLAIR": ("anna", ("flair",))}),
+    ],
+)
+def test_folders_join_series_that_share_no_study_uid(phantom, tmp_path, folders, expected, uid):
+    for n, folder in enumerate(folders.split("|")):
+        name = ("flair", "t1")[n % 2]
+        image = phantom[name].slicer[:8, :8, :10]
+        write_series(tmp_path / folder, image, 5 + n % 2, name, StudyInstanceUID=uid())
+    found = glioseg.find_cases(tmp_path)
+    assert {case.id: (case.patient, case.sequences) for case in found.cases} == expected
+    assert found.problems == []
+
+
+@pytest.mark.parametrize(
+    "fields", [{"PatientID": "other"}, {"StudyDate": "20200105", "StudyInstanceUID": "1.2.9"}]
+)
+def test_another_patient_or_day_is_never_joined(phantom, tmp_path, fields):
+    write_series(tmp_path / "p/flair", phantom["flair"], 5, "FLAIR")
+    write_series(tmp_path / "p/t1", phantom["t1"], 6, "T1", **fields)
+    assert [case.id for case in glioseg.find_cases(tmp_path).cases] == ["p_flair", "p_t1"]
+
+
+def test_only_a_case_s_own_dicom_files_give_way_to_its_converted_scans(phantom, tmp_path):
+    nib.save(phantom["flair"], tmp_path / "p1_flair.nii.gz")
+    for folder in ("p1", "p2"):
+        write_series(tmp_path / folder, phantom["flair"], 5, "FLAIR")
+    found = glioseg.find_cases(tmp_path)
+    assert {case.id: bool(case.dicom) for case in found.cases} == {"p1": False, "p2": True}
+    assert [path for path, _ in found.passed_over] == [str(tmp_path / "p1")]
+
+
 OTHERS = ("t2_fl2d_tra_hemo", "Ax T2 GRE", "t2_swi3d_tra_p2", "TOF_3D_multi-slab")
 SHORT = {"RepetitionTime": 500, "EchoTime": 5}
 

@@ -6,11 +6,12 @@ from os.path import commonpath
 from pathlib import Path
 
 from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem
+from glioseg.pipeline.cases.grouping import bears
 from glioseg.pipeline.cases.identities import patients_and_visits
-from glioseg.pipeline.cases.names import describes_scan
+from glioseg.pipeline.cases.study_folders import case_ids, joined_by_visit, owner_trail
+from glioseg.pipeline.cases.visits import is_person
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
-from glioseg.transforms.core.sequences import words
 
 
 def is_dicom(path: Path) -> bool:
@@ -32,13 +33,7 @@ def with_studies(
     Args:
         series: the number of each sequence's series, where the user has chosen one.
     """
-    converted = {path.parent for case in found.cases for path in case.images}
-    sources = {
-        folder
-        for folder in {path.parent for path in dicom}
-        if not converted.isdisjoint((folder, *folder.parents))
-        or (converted and "sourcedata" in folder.relative_to(root).parts)
-    }
+    sources = _converted_folders(found.cases, dicom, root)
     reason = "These DICOM files lie with a case's converted scans, which are used instead."
     found += CaseList([], [], [PassedOver(str(folder), reason) for folder in sorted(sources)])
     if not (paths := [path for path in dicom if path.parent not in sources]):
@@ -47,34 +42,43 @@ def with_studies(
         require_extra("scanner", "it holds DICOM files")
     except InputError as error:
         return found + CaseList([], [Problem(paths[0].parent.name, str(error))])
-    from glioseg.pipeline.dicom.series import find_studies
+    studies = _read_studies(paths, root, series)
+    return replace(found + studies, cases=_with_masks(studies.cases, found.cases))
 
-    studies = find_studies(paths, root, series)
-    cases = _with_masks(_with_visits(studies.cases, root), found.cases)
-    return replace(found + studies, cases=cases)
+
+def _converted_folders(cases: Sequence[Case], dicom: Sequence[Path], root: Path) -> set[Path]:
+    """Return the folders of DICOM files that the cases' scans seem to have been converted from."""
+    homes = {path.parent for case in cases for path in case.images}
+
+    def is_source(folder: Path) -> bool:
+        parts = folder.relative_to(root).parts
+        if "sourcedata" in parts or homes.intersection((folder, *folder.parents)) - {root}:
+            return True
+        # Scans that lie in the root itself were not converted from another patient's folder.
+        is_another = parts and is_person(parts[0]) and not any(bears(c.id, parts[0]) for c in cases)
+        return root in homes and not is_another
+
+    return set(filter(is_source, {path.parent for path in dicom})) if homes else set()
+
+
+def _read_studies(paths: Sequence[Path], root: Path, series: Mapping[str, str]) -> CaseList:
+    """Make a case of each visit. Its folders give its id, patient and visit, as for other files."""
+    from glioseg.pipeline.dicom.series import case_of_study, find_studies
+
+    studies, others = find_studies(paths)
+    studies = joined_by_visit(studies, root)
+    trails = [owner_trail(study, root) for study in studies]
+    people = patients_and_visits(trails, [True] * len(trails), root)
+    parts = [others]
+    for study, name, (patient, visit) in zip(studies, case_ids(studies, root), people, strict=True):
+        part = case_of_study(name, study, series)
+        cases = [replace(c, declared_patient=patient, declared_visit=visit) for c in part.cases]
+        parts.append(replace(part, cases=cases))
+    return CaseList.joined(parts)
 
 
 def _folder(study: Case) -> Path:
     return Path(commonpath([path.parent for path in study.images]))
-
-
-def _with_visits(studies: Sequence[Case], root: Path) -> list[Case]:
-    """Read patients and visits from the folders, as for other files, unless the study has them."""
-    trails = [
-        tuple(
-            part
-            for part in _folder(study).relative_to(root).parts
-            if not all(map(describes_scan, words(part))) or part.lower() in ("pre", "post")
-        )
-        for study in studies
-    ]
-    people = patients_and_visits(trails, [True] * len(trails), root)
-    return [
-        replace(study, declared_patient=patient, declared_visit=study.declared_visit or visit)
-        if not study.declared_patient
-        else study
-        for study, (patient, visit) in zip(studies, people, strict=True)
-    ]
 
 
 def _with_masks(studies: list[Case], others: Sequence[Case]) -> list[Case]:

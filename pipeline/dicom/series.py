@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from os.path import commonpath
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
@@ -18,40 +18,60 @@ from glioseg.transforms.core.sequences import TITLES, words
 from glioseg.transforms.scanner.identify import MIN_SLICES
 
 _THIN_MM = 2.0
-_VISIT = ("PatientID", "StudyDate", "StudyTime")
+_SORTED_BY = [
+    *("Modality", "Rows", "PatientID", "StudyDate", "StudyInstanceUID"),
+    *("SeriesNumber", "SeriesDescription", "ProtocolName"),
+]
 _Files = dict[Path, pydicom.Dataset]
 
 
-def find_studies(paths: Iterable[Path], root: Path, chosen: Mapping[str, str]) -> CaseList:
-    """Make a case of each MR study, named for its folder.
+class SeriesLabel(NamedTuple):
+    """What tells a study's series apart, even where their UIDs are gone."""
+
+    number: str
+    description: str
+
+
+class Study(NamedTuple):
+    """The MR images of one study, each with its series. No output may quote any of it."""
+
+    patient_and_date: tuple[str, str]
+    series: dict[Path, SeriesLabel]
+
+
+def find_studies(paths: Iterable[Path]) -> tuple[list[Study], CaseList]:
+    """Group MR images by study, and account for the other files in a list without cases."""
+    studies: dict[object, Study] = {}
+    others = CaseList([])
+    for path in paths:
+        try:
+            with reading(path):
+                header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_SORTED_BY)
+                if header.get("Modality") not in ("MR", "", None) or "Rows" not in header:
+                    others.passed_over.append(PassedOver(str(path), "It is no MR image."))
+                    continue
+                patient, date = (str(header.get(key) or "") for key in ("PatientID", "StudyDate"))
+                key = patient, header.get("StudyInstanceUID") or (date, path.parent)
+                label = SeriesLabel(str(header.get("SeriesNumber") or ""), _description(header))
+                studies.setdefault(key, Study((patient, date), {})).series[path] = label
+        except InputError as error:
+            others.problems.append(Problem(path.parent.name, str(error)))
+    return list(studies.values()), others
+
+
+def case_of_study(name: str, study: Study, chosen: Mapping[str, str]) -> CaseList:
+    """Return a study's case and its unused series, or else its problem.
 
     Args:
         chosen: the user's series number for some sequences, or `none`.
     """
-    studies: dict[object, list[Path]] = defaultdict(list)
-    found = CaseList([])
-    for path in paths:  # headers are read again study by study, as a data set's would fill memory
-        try:
-            with reading(path):
-                study = _study_of(path)
-        except InputError as error:
-            found.problems.append(Problem(path.parent.name, str(error)))
-            continue
-        if study:
-            studies[study].append(path)
-        else:
-            found.passed_over.append(PassedOver(str(path), "It is no MR image."))
-    for files in studies.values():
-        folder = Path(commonpath([path.parent for path in files]))
-        name = "_".join(folder.relative_to(root).parts) or root.name
-        try:
-            found += _study(name, {path: read_dicom_header(path) for path in files}, chosen)
-        except InputError as error:
-            found.problems.append(Problem(name, str(error)))
-    return found
+    try:  # whole headers are read study by study, as a data set's would fill the memory
+        return _case(name, {path: read_dicom_header(path) for path in sorted(study.series)}, chosen)
+    except InputError as error:
+        return CaseList([], [Problem(name, str(error))])
 
 
-def _study(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
+def _case(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
     picked, unused, by_voxels = choose_series(
         [_described(each) for each in _grouped(files)], chosen
     )
@@ -68,16 +88,6 @@ def _study(name: str, files: _Files, chosen: Mapping[str, str]) -> CaseList:
     )
     passed = [PassedOver(str(each.files[0]), f"Its {each} {why}") for each, why in unused.items()]
     return CaseList([case], passed_over=passed)
-
-
-def _study_of(path: Path) -> object:
-    """Return what all of an MR image's study has in common; None for any other file."""
-    keywords = ["StudyInstanceUID", "Modality", "Rows", *_VISIT]
-    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=keywords)
-    if header.get("Modality") not in ("MR", "", None) or "Rows" not in header:
-        return None
-    visit = tuple(str(header.get(keyword)) for keyword in _VISIT)
-    return header.get("StudyInstanceUID") or (visit, path.parent.parent)
 
 
 def _grouped(files: _Files) -> list[_Files]:

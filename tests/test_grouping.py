@@ -177,6 +177,10 @@ LAYOUTS = {
         "<flair|labels>/Brats18_CBICA_ASL_9",
         "Brats18_CBICA_ASL_9;Brats18_CBICA_ASL_9;;flair;ASL",
     ),
+    "sequences in brackets": (
+        "p1 (<FLAIR|T1|seg>)\n[<FLAIR|T1|seg>] p2",
+        "<p1|p2>;<p1|p2>;;t1 flair;seg",
+    ),
     "numbered series": ("anna/<series5_flair|series7_t1>", "anna;anna;;t1 flair;"),
     "single scans of several patients": (
         "<anna_flair|ben_flair|carl_t1>",

@@ -23,7 +23,7 @@ from glioseg.pipeline.cases.variants import best, mask_rank, scan_preferences
 from glioseg.pipeline.cases.vocabulary import has_word
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.formats import lacks_orientation
-from glioseg.transforms.core.sequences import SEQUENCES, TITLES
+from glioseg.transforms.core.sequences import SEQUENCES, TITLES, words
 
 REMEDY = (
     "Move one away, list the files in a CSV file, or give a pattern such as "
@@ -110,15 +110,19 @@ class _Choice:
         return None
 
     def _unnamed_masks(self) -> list[File]:
-        """Take out of the unnamed files those that hold a mask, and lie with the scans."""
+        """Take out the unnamed files that hold a mask, and lie with the scans or say "tumour"."""
         scans = self.named or [f for f in self.unnamed if self.content(f.path) == SCAN]
-        homes = {file.path.parent for file in scans}
-        near = [
-            f
-            for f in self.unnamed
-            if f.path.parent in homes or (f.home and f.home in {s.home for s in scans})
-        ]
-        masks = [file for file in near if self.content(file.path) == TUMOUR]
+
+        def may_be_truth(file: File) -> bool:
+            says_tumour = has_word(vocab.TUMOUR, words(f"{file.path.parent.name} {file.name.text}"))
+            return any(
+                says_tumour
+                or file.path.parent == scan.path.parent
+                or (file.home and file.home == scan.home)
+                for scan in scans
+            )
+
+        masks = [f for f in self.unnamed if may_be_truth(f) and self.content(f.path) == TUMOUR]
         self.unnamed = [file for file in self.unnamed if file not in masks]
         return masks
 

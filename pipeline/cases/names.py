@@ -147,7 +147,8 @@ def _around(
     text = tokens[0].string if tokens else ""
     before = text[: tokens[first].start()] if first < len(tokens) else text
     after = text[tokens[last - 1].end() :] if last < len(tokens) else ""
-    return before.strip(" _-.") if first else "", after.strip(" _-.")
+    # Brackets that are cut open, as in `p1 (FLAIR)`, go with the words that they held.
+    return before.rstrip("([").strip(" _-.") if first else "", after.lstrip(")]").strip(" _-.")
 
 
 def _tail(tokens: _Tokens, describes: Callable[[str], bool]) -> str:

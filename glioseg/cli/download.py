@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from glioseg.cli.options import (
-    add_output,
-)
+from glioseg.cli.options import add_output
 
 
 def define(parser: ArgumentParser) -> None:

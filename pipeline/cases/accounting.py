@@ -43,8 +43,8 @@ def own_outputs(paths: Sequence[Path], root: Path) -> tuple[set[Path], set[Path]
     for path in paths:
         here, above, top = (path.parents[min(n, len(path.parents) - 1)] for n in range(3))
         name = stem(path).removesuffix(".seg.dcm")
-        is_corrected = has_word(vocab.CORRECTED, words(name)) and without_mask_words(name)
-        if name in recorded(here) or is_corrected in recorded(here):
+        case_id = without_mask_words(name) if has_word(vocab.CORRECTED, words(name)) else name
+        if name in recorded(here) or case_id in recorded(here):
             (masks if is_image(path.name) else extras).add(path)
         elif (here.name == PROBABILITIES and name in recorded(above)) or (
             above.name == SCANS and here.name in recorded(top)
@@ -67,7 +67,7 @@ def accounted(found: CaseList, paths: Sequence[Path], dicom: set[Path], root: Pa
     readable = [path for path in paths if is_image(path.name) or path in dicom]
     problems = [
         Problem(folder.name, f"{folder} holds no scan in a format that glioseg reads.")
-        for folder in _barren(found, readable, passed_over, root)
+        for folder in _folders_without_scans(found, readable, passed_over, root)
     ]
     return found + CaseList([], problems, passed_over)
 
@@ -77,7 +77,7 @@ def _unread(path: Path) -> Iterator[str]:
     return (reason for endings, reason in _UNREAD.items() if re.search(rf"\.({endings})$", name))
 
 
-def _barren(
+def _folders_without_scans(
     found: CaseList, readable: Sequence[Path], passed_over: Sequence[PassedOver], root: Path
 ) -> Iterator[Path]:
     """Yield the folders with nothing to read that look like the patients' folders beside them."""

@@ -120,12 +120,12 @@ def group_unnamed(strays: Sequence[File], groups: Sequence[Group]) -> list[Group
         for file in files
         if file.role == UNNAMED
         and not has_word(vocab.ASIDE, key_of(place) + file.about[len(words(file.name.text)) :])
-        and (owner_of(file) or is_patient_s(place, groups))
+        and (owner_of(file) or is_patient_folder(place, groups))
     ]
     return group_by(files, owner_of)
 
 
-def is_patient_s(place: Parts, groups: Sequence[Group]) -> bool:
+def is_patient_folder(place: Parts, groups: Sequence[Group]) -> bool:
     """Tell whether a folder that holds no named scan is a patient's, like the cases' folders."""
     if not groups:
         return True

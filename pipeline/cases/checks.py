@@ -43,17 +43,17 @@ def check_cases(cases: Sequence[Case]) -> list[Problem]:
 
 
 def review_cases(
-    cases: Sequence[Case], skull: str = "auto", align: str = "auto", overrule: Collection[str] = ()
+    cases: Sequence[Case], skull: str = "auto", overrule: Collection[str] = ()
 ) -> Review:
     """Return all that segmenting would say of the cases' scans, and any fault of their masks.
 
     Args:
-        skull, align, overrule: as for `PrepareScans`.
+        skull, overrule: as for `PrepareScans`.
     """
     review = Review(check_cases(cases), [], [])
     stopped = {problem.case for problem in review.problems}
     readable = [case for case in cases if case.id not in stopped]
-    work = partial(_reviewed, prepare=PrepareScans(skull, align, overrule))
+    work = partial(_reviewed, prepare=PrepareScans(skull, overrule=overrule))
     futures = progress(prefetch(work, readable, _WORKERS), len(readable), "Checking", unit="case")
     for case, future in zip(readable, futures, strict=True):
         for findings, texts in zip(review, future.result(), strict=True):

@@ -151,9 +151,8 @@ class _Tree:
             return False
         known = [is_word(vocab.DESCRIBING, word) or is_acquisition_word(word) for word in parts]
         if all(known) and has_digit(name):  # N4 may be a correction, but not beside N1 and N2
-            return [skeleton(each[-1]) for each in self.children[folder[:-1]]].count(
-                skeleton(name)
-            ) < 2
+            siblings = [skeleton(each[-1]) for each in self.children[folder[:-1]]]
+            return siblings.count(skeleton(name)) < 2
         if all(known) or (has_word(vocab.MASK, parts) and all(map(describes_mask, parts))):
             return True
         beside_scans = any(n.role in SEQUENCES for n in self.names.get(folder[:-1], {}).values())

@@ -128,7 +128,7 @@ def _owners(files: Sequence[File], folder: str) -> dict[File, str] | None:
     for reading in (owners, by_lead):
         if _come_together(reading):
             return reading
-    if _are_one_patient_s(files, folder, repeats):
+    if _are_series_of_one_patient(files, folder, repeats):
         several = len({_visit(file) for file in files}) > 1
         return {file: _visit(file) * several for file in files}
     return owners if repeats else None
@@ -165,7 +165,7 @@ def _visit(file: File) -> str:
     return file.name.text[span.start : span.stop]
 
 
-def _are_one_patient_s(files: Sequence[File], folder: str, repeats: bool) -> bool:
+def _are_series_of_one_patient(files: Sequence[File], folder: str, repeats: bool) -> bool:
     """Tell whether names that all differ are those of series, as a scanner's export has them."""
     shared = shared_length(words(file.name.lead) for file in files)
     leads = [" ".join(words(file.name.lead)[shared:]) for file in files]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 
-from glioseg.pipeline.cases.adopting import adopt, group_unnamed, is_patient_s
+from glioseg.pipeline.cases.adopting import adopt, group_unnamed, is_patient_folder
 from glioseg.pipeline.cases.case import Case, CaseList, PassedOver, Problem
 from glioseg.pipeline.cases.choosing import REMEDY, choose
 from glioseg.pipeline.cases.contents import SCAN, content_of
@@ -28,7 +28,9 @@ def group_files(paths: Sequence[Path], root: Path, needs_mask: bool = False) -> 
     groups += unnamed
     # A mask without scans, or a patient's folder with none that can be used, is a failure.
     lost = {
-        f for f in strays if f.role == LABEL or (f.role == OTHER and is_patient_s(f.place, groups))
+        f
+        for f in strays
+        if f.role == LABEL or (f.role == OTHER and is_patient_folder(f.place, groups))
     }
     groups += group_by((f for f in strays if f in lost), lambda f: f.name.owner * (f.role == LABEL))
     others = [PassedOver(str(f.path), f.name.remark or _NO_CASE) for f in strays if f not in lost]

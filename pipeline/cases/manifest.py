@@ -50,19 +50,26 @@ def write_manifest(path: Path, found: CaseList, seed: int = 0) -> None:
             keys[split][side] = side if split == "whole_volume" else f"{split}_{side}"
             lists[keys[split][side]] = members
     content = {"splits": keys, **datalist(lists, path.parent)}
-    if path.exists() and not (path.suffix == ".json" and _gist(read_json(path)) == _gist(content)):
+    if path.exists() and not (
+        path.suffix == ".json"
+        and _without_descriptions(read_json(path)) == _without_descriptions(content)
+    ):
         raise InputError(f"{path} exists and differs. Delete it, or choose another name.")
     base = path.parent.resolve()
     unused = [{"path": os.path.relpath(p, base), "reason": why} for p, why in found.passed_over]
     write_record(path, content | {"passed_over": unused})
 
 
-def _gist(manifest: Any) -> Any:
+def _without_descriptions(manifest: Any) -> Any:
     """Leave out what only describes a manifest, and so may be brought up to date."""
     if isinstance(manifest, dict):
         described = ("format_version", "passed_over", "visit", "notes", "warnings")
-        return {key: _gist(value) for key, value in manifest.items() if key not in described}
-    return list(map(_gist, manifest)) if isinstance(manifest, list) else manifest
+        return {
+            key: _without_descriptions(value)
+            for key, value in manifest.items()
+            if key not in described
+        }
+    return list(map(_without_descriptions, manifest)) if isinstance(manifest, list) else manifest
 
 
 def datalist(

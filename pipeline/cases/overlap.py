@@ -59,10 +59,10 @@ def overlap(cases: Sequence[Case], provenance: Mapping[str, Any]) -> Overlap:
         may_hide = re.match(_RENUMBERED, series) and renumbered - {series}
         if key in trained | chosen:
             (result.trained_on if key in trained else result.chosen_on).append(case.id)
+        elif series in own_series and not may_hide:
+            result.new.append(case.id)
         else:
-            (result.new if series in own_series and not may_hide else result.unknown).append(
-                case.id
-            )
+            result.unknown.append(case.id)
     return result
 
 

@@ -35,7 +35,7 @@ def split_cases(
     sides |= _drawn_sides(open_grades, HELD_OUT_SHARES[split], seed)
     present = [sides[patient] for patient in grades]
     if open_grades and "validation" not in present and present.count("training") > 1:
-        sides[min(open_grades, key=lambda name: _lot(name, seed))] = "validation"
+        sides[min(open_grades, key=lambda name: _draw(name, seed))] = "validation"
     return {side: [c for c in cases if sides[patient_key(c.patient)] == side] for side in SIDES}
 
 
@@ -44,9 +44,10 @@ def fold_cases(cases: Sequence[Case], folds: int, seed: int = 0) -> list[dict[st
     grades = _grades(cases)
     if not 2 <= folds <= len(grades):
         raise InputError(
-            f"{len(grades)} patients can't make {folds} folds. Give from 2 up to one a patient."
+            f"{len(grades)} patients can't make {folds} folds. "
+            "Give at least 2 folds, and no more than there are patients."
         )
-    order = sorted(grades, key=lambda patient: (grades[patient], _lot(patient, seed)))
+    order = sorted(grades, key=lambda patient: (grades[patient], _draw(patient, seed)))
     held_out = [set(order[fold::folds]) for fold in range(folds)]
     return [
         {
@@ -77,7 +78,7 @@ def _drawn_sides(
     grades: Mapping[str, str], shares: Mapping[str, float], seed: int
 ) -> dict[str, str]:
     strata = defaultdict(list)
-    for patient in sorted(grades, key=lambda name: _lot(name, seed)):
+    for patient in sorted(grades, key=lambda name: _draw(name, seed)):
         strata[grades[patient]].append(patient)
     sides = dict.fromkeys(grades, "training")
     for patients in strata.values():
@@ -88,5 +89,6 @@ def _drawn_sides(
     return sides
 
 
-def _lot(patient: str, seed: int) -> bytes:
+def _draw(patient: str, seed: int) -> bytes:
+    """Return a patient's place in a shuffle, which other patients don't change."""
     return hashlib.sha256(f"{seed}:{patient}".encode(errors="backslashreplace")).digest()

@@ -44,7 +44,7 @@ def mask_rank(file: File) -> tuple[bool, ...]:
 
 def scan_preferences(
     scans: Sequence[File],
-    is_on_mask_s_grid: Callable[[File], bool],
+    is_on_mask_grid: Callable[[File], bool],
     grid_of: Callable[[Path], Grid | None],
 ) -> list[Preference]:
     """Return the preferences among one case's scans, in order. docs/layouts.md states them."""
@@ -61,7 +61,7 @@ def scan_preferences(
 
     return [
         ("the one outside derivatives/", lambda file: "derivatives" in file.about),
-        ("the one on the mask's grid", lambda file: not is_on_mask_s_grid(file)),
+        ("the one on the mask's grid", lambda file: not is_on_mask_grid(file)),
         ("the one processed like most other sequences", lambda f: -len(sets[_processing(f)])),
         ("the one without the skull", lambda file: not has_word(vocab.STRIPPED, file.about)),
         ("the least processed", lambda file: len(_processing(file))),

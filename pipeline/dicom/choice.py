@@ -102,7 +102,8 @@ def _by_voxels(
         except InputError as error:
             unfit[each] = f"can't be read: {error}"
     seen = sequences_seen(scans, {kinds[each] for each in kinds if each not in allowed}, allowed)
-    for each in (each for each in seen.doubts if each not in kinds):
+    if doubtful := [each for each in seen.doubts if each not in kinds]:
+        each = doubtful[0]
         gaps = sorted(wanted & set(allowed[each]))
         raise InputError(
             f"{seen.doubts[each]} Name it, as in --series {gaps[0]}={each.number}, or leave it "

@@ -18,10 +18,9 @@ from glioseg.pipeline.dicom.headers import (
     values,
 )
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.geometry import Grid
+from glioseg.transforms.core.geometry import LPS_TO_RAS, Grid
 
 T2_ECHO_MS = 60
-_LPS_TO_RAS = np.diag([-1, -1, 1, 1])
 _SAME_PLACE_MM, _SAME_PLANE = 0.02, 0.005
 _MAX_UNEVENNESS = 0.25  # of the distance between slices
 _NO_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
@@ -93,7 +92,7 @@ def stack_of(files: Sequence[Path | str]) -> Stack:
             "again, or leave it out with --series."
         )
     first = places[0][0]
-    affine = _LPS_TO_RAS @ from_matvec(np.array([*first.steps_mm, step_mm]).T, positions_mm[0])
+    affine = LPS_TO_RAS @ from_matvec(np.array([*first.steps_mm, step_mm]).T, positions_mm[0])
     with reading(files[0]):
         missing = _missing_files(list(headers.values()))
     return Stack(places, Grid((*first.shape, len(places)), affine), missing)

@@ -19,12 +19,12 @@ from nibabel.spatialimages import SpatialImage
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
+from glioseg.transforms.core.geometry import LPS_TO_RAS
 
 ITK_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 NIBABEL_SUFFIXES = (".mgz", ".mgh", ".hdr", ".hdr.gz")
 MAX_EXTRA_BYTES = 2**26  # header extensions, or padding after the voxels
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MAX_TEXT_BYTES = 2**20  # of an NRRD or MetaImage header
 _END_OF_TEXT = re.compile(rb"ElementDataFile *=.*\n|\A(?s:NRRD.*?)\n\r?\n")
 
@@ -57,7 +57,7 @@ def _array_and_affine(image: Any) -> tuple[np.ndarray, np.ndarray]:
         if voxels.ndim == 4 and voxels.shape[0] < voxels.shape[3]:
             voxels = np.moveaxis(voxels, 0, 3)  # MONAI puts channels first
         if affine.shape == (4, 4) and str(image.meta.get("space")).endswith("LPS"):
-            affine = _LPS_TO_RAS @ affine
+            affine = LPS_TO_RAS @ affine
     elif isinstance(image, tuple | list) and len(image) == 2:
         voxels, affine = map(_numbers, image)
     else:
@@ -223,7 +223,7 @@ def _from_itk(facts: Any, read: Callable[[], Any]) -> Opened:
     def read_voxels() -> np.ndarray:
         return np.moveaxis(sitk.GetArrayFromImage(read()).reshape(*shape[-2::-1], -1), -1, 0).T
 
-    return Opened(_header(shape, dtype, _LPS_TO_RAS @ affine), read_voxels)
+    return Opened(_header(shape, dtype, LPS_TO_RAS @ affine), read_voxels)
 
 
 def _header(shape: tuple[int, ...], dtype: np.dtype, affine: np.ndarray) -> nib.Nifti1Header:

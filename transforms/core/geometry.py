@@ -13,6 +13,7 @@ Box = tuple[slice, ...]
 
 # Grids whose voxel centres agree this well differ only by rounding in their headers.
 TOLERANCE_VOXELS = 0.02
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM and ITK count towards the left and the back
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,7 +81,7 @@ def load_scans(
 
 def cropped_scans(scans: Scans) -> Scans:
     """Return the scans without most of the zeros around them, which are two thirds of a file."""
-    grid = scans.foreground_grid()
+    grid = scans.foreground_grid
     parts = {k: v.cropped(v.grid.box_around(grid, margin=2)) for k, v in scans.volumes.items()}
     copies = {name: Volume(part.voxels.copy("F"), part.affine) for name, part in parts.items()}
     return replace(scans, volumes=copies)
@@ -93,7 +93,7 @@ def stacked_image(scans: Scans, sequences: Sequence[str], crop: bool = False) ->
     Args:
         crop: stack only the box around the non-zero voxels, with its axes in RAS order.
     """
-    grid = scans.foreground_grid().canonical() if crop else scans.reference.grid
+    grid = scans.foreground_grid.canonical() if crop else scans.reference.grid
     return Volume(stack(scans.volumes, sequences, grid), grid.affine)
 
 

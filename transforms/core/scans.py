@@ -45,12 +45,9 @@ class Scans:
     def reference(self) -> Volume:
         return next(iter(self.volumes.values()))
 
+    @cached_property
     def foreground_grid(self) -> Grid:
         """Return the part of the reference's grid in which any sequence has signal."""
-        return self._foreground_grid
-
-    @cached_property
-    def _foreground_grid(self) -> Grid:
         grid = self.reference.grid
         filled = (v.cropped(box) for v in self.volumes.values() if (box := bounding_box(v.voxels)))
         boxes = [grid.box_around(volume.grid) for volume in filled]
@@ -58,7 +55,7 @@ class Scans:
 
     def brain(self) -> Volume:
         """Return where any sequence has signal, as (X, Y, Z) bool on `foreground_grid`."""
-        grid = self.foreground_grid()
+        grid = self.foreground_grid
         volumes = [self.review["brain"]] if self.review else self.volumes.values()
         signals = [volume.on(grid, order=0) != 0 for volume in volumes]
         return Volume(reduce(np.logical_or, signals), grid.affine)

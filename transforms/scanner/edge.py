@@ -38,7 +38,7 @@ def _cuts_mm2(mask: Volume, scans: Scans) -> np.ndarray:
     inside = mask.on(grid, order=0) != 0
     limits = [[whole], [*sequence_views(scans).values()]]
     if not scans.review:  # brains that came stripped may have been cut, and padded with zeros
-        limits.append([scans.foreground_grid()])
+        limits.append([scans.foreground_grid])
     for axis, spacing_mm in enumerate(grid.spacing_mm):
         lines = np.moveaxis(inside, axis, 0)
         hit = lines.any(axis=0)

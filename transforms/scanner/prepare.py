@@ -112,8 +112,9 @@ def brain_of(heads: Mapping[str, Volume]) -> Volume:
 
 def _checks(names: Collection[str] | None) -> tuple[str, ...]:
     names = names.split(",") if isinstance(names, str) else names or ()
-    for name in (name for name in names if name not in CHECKS):
-        raise InputError(f"There is no check {name!r} to overrule. {suggestion(name, CHECKS)}")
+    for name in names:
+        if name not in CHECKS:
+            raise InputError(f"There is no check {name!r} to overrule. {suggestion(name, CHECKS)}")
     return tuple(names)
 
 

@@ -23,7 +23,8 @@ from glioseg.pipeline.model_folders import read_provenance
 from glioseg.pipeline.scoring.scores import score_masks
 from glioseg.transforms.core.doubt import doubtful_regions
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import REGION_DEPTHS, read_mask
+from glioseg.transforms.core.labels import REGION_DEPTHS
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.sequences import SEQUENCES, TITLES
 
 Images = dict[str, nib.Nifti1Image]

@@ -19,7 +19,8 @@ from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
 from glioseg.pipeline.model_folders import read_provenance
 from glioseg.pipeline.process import keep_freed_memory
-from glioseg.transforms.core.labels import REGION_DEPTHS, read_mask
+from glioseg.transforms.core.labels import REGION_DEPTHS
+from glioseg.transforms.core.mask_files import read_mask
 
 _CALIBRATION_CASES = 24
 

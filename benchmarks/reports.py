@@ -19,7 +19,8 @@ from glioseg.pipeline.reports.masks import MaskSummary, write_mask_report
 from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.view import CaseView, ShownMask
 from glioseg.pipeline.reports.viewer import viewer_page
-from glioseg.transforms.core.labels import REGION_DEPTHS, read_mask
+from glioseg.transforms.core.labels import REGION_DEPTHS
+from glioseg.transforms.core.mask_files import read_mask
 
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 

@@ -10,7 +10,7 @@ from glioseg import find_cases
 from glioseg.cli import main
 from glioseg.pipeline.cases.masks import find_masks
 from glioseg.pipeline.phantoms import make_phantom
-from glioseg.transforms.core.labels import read_mask
+from glioseg.transforms.core.mask_files import read_mask
 from tests.dicom_files import write_series
 from tests.helpers import scans_of
 from tests.test_formats import segments, write

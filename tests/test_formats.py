@@ -8,7 +8,8 @@ import glioseg
 from glioseg import InputError
 from glioseg.pipeline.cases.case import item_digest
 from glioseg.pipeline.phantoms import make_phantom
-from glioseg.transforms.core.labels import SCHEMES, read_labels
+from glioseg.transforms.core.labels import SCHEMES
+from glioseg.transforms.core.mask_files import read_labels
 from glioseg.transforms.core.nifti import read_header, read_volume
 
 VALUES = np.random.default_rng(0).integers(0, 900, (21, 22, 23)).astype(np.int16)

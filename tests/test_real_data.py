@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import glioseg
-from glioseg.transforms.core.labels import read_mask
+from glioseg.transforms.core.mask_files import read_mask
 from tests.helpers import bundle_arguments, dice, in_ras, python, read, reoriented, scans_of, voxels
 from tests.layouts import LAYOUTS
 

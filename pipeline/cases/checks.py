@@ -17,8 +17,8 @@ from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.formats import voxel_file
-from glioseg.transforms.core.labels import read_mask
 from glioseg.transforms.core.loading import load_scans
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.nifti import read_header
 from glioseg.transforms.core.scans import check_volume_count, require_mask_on_a_scan
 from glioseg.transforms.core.sequences import SEQUENCES

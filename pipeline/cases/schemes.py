@@ -9,7 +9,6 @@ from typing import Any
 from glioseg.pipeline.cases.case import Case, CaseList
 from glioseg.pipeline.cases.published import scheme_of_layout
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.formats import slicer_segments
 from glioseg.transforms.core.labels import (
     DEFAULT_SCHEME,
     SCHEMES,
@@ -17,6 +16,7 @@ from glioseg.transforms.core.labels import (
     scheme_from_legend,
     tissue_named,
 )
+from glioseg.transforms.core.mask_files import slicer_segments
 
 
 def with_schemes(

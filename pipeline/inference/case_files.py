@@ -21,7 +21,8 @@ from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import parse_scheme, read_mask
+from glioseg.transforms.core.labels import parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.nifti import gzipped
 from glioseg.transforms.core.scans import Scans, read_scans
 

@@ -16,7 +16,8 @@ from glioseg.pipeline.measuring.masks import FoundMask
 from glioseg.pipeline.measuring.records import CaseRecord, mask_name, scans_item
 from glioseg.pipeline.measuring.stamps import stamped
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import parse_scheme, read_labels
+from glioseg.transforms.core.labels import parse_scheme
+from glioseg.transforms.core.mask_files import read_labels
 from glioseg.transforms.core.nifti import gzipped
 
 Item = Mapping[str, Any]

@@ -13,7 +13,8 @@ from glioseg.pipeline.measuring.masks import FoundMask
 from glioseg.pipeline.measuring.records import CaseRecord
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Grid, Volume
-from glioseg.transforms.core.labels import parse_scheme, read_labels
+from glioseg.transforms.core.labels import parse_scheme
+from glioseg.transforms.core.mask_files import read_labels
 from glioseg.transforms.core.nifti import read_header
 from glioseg.transforms.core.scans import Scans, read_scans
 from glioseg.transforms.core.sequences import REFERENCE_ORDER

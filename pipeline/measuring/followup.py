@@ -22,7 +22,8 @@ from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import parse_scheme, read_mask
+from glioseg.transforms.core.labels import parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.sequences import TITLES
 
 _THICKER = 1.5  # the ratio of two visits' slices from which a warning is given

@@ -16,7 +16,8 @@ from glioseg.pipeline.measuring.records import CaseRecord, mask_name, read_recor
 from glioseg.pipeline.measuring.stamps import stamp_of, was_edited
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import LabelScheme, parse_scheme, read_mask
+from glioseg.transforms.core.labels import LabelScheme, parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.nifti import is_image, stem
 from glioseg.transforms.core.sequences import words
 

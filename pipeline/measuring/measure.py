@@ -24,7 +24,8 @@ from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.viewer import viewer_page, viewer_path
 from glioseg.pipeline.threads import prefetch
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.labels import LabelScheme, parse_scheme, read_mask
+from glioseg.transforms.core.labels import LabelScheme, parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 
 _Path = str | PathLike[str]
 

@@ -15,8 +15,8 @@ from glioseg.transforms.core.labels import (
     SCHEMES,
     LabelScheme,
     SchemeError,
-    read_mask,
 )
+from glioseg.transforms.core.mask_files import read_mask
 
 _POOR_DICE, _GOOD_DICE, _CLEAR_GAIN = 0.7, 0.75, 0.25
 _CASES_TRIED = 3

@@ -13,7 +13,8 @@ from glioseg.pipeline.scoring.rules import LesionRules
 from glioseg.pipeline.scoring.scores import MISS, score_masks
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import SchemeError, read_mask
+from glioseg.transforms.core.labels import SchemeError
+from glioseg.transforms.core.mask_files import read_mask
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from glioseg.pipeline.files import read_json
 from glioseg.pipeline.measuring.masks import FoundMask, FoundMasks
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
-from glioseg.transforms.core.labels import LabelScheme, SchemeError, parse_scheme, read_mask
+from glioseg.transforms.core.labels import LabelScheme, SchemeError, parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 
 ASSUMED = "assumed, as the truth's"
 

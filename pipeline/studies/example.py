@@ -14,7 +14,7 @@ from glioseg.pipeline.studies import plots
 from glioseg.pipeline.studies.trials import Trial
 from glioseg.pipeline.training.metrics import dice_of
 from glioseg.transforms.core.geometry import Grid, Volume
-from glioseg.transforms.core.labels import read_mask
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.scans import read_scans
 from glioseg.transforms.core.sequences import TITLES
 

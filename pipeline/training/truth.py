@@ -16,7 +16,8 @@ from glioseg.pipeline.measuring.masks import FoundMasks
 from glioseg.pipeline.measuring.stamps import is_model_output
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
-from glioseg.transforms.core.labels import REGION_DEPTHS, parse_scheme, read_mask
+from glioseg.transforms.core.labels import REGION_DEPTHS, parse_scheme
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.nifti import gzipped, read_header
 from glioseg.transforms.core.sequences import REFERENCE_ORDER
 

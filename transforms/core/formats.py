@@ -116,7 +116,7 @@ def voxel_file(path: Path) -> Path:
     if name.endswith((".hdr", ".hdr.gz")):
         return path.with_name(path.name.replace(".hdr", ".img").replace(".HDR", ".IMG"))
     if name.endswith((".mhd", ".nhdr")) and path.is_file():
-        named = re.search(rb"(?m)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", _text(path))
+        named = re.search(rb"(?m)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", header_text(path))
         if named and named[1] != b"LOCAL":
             return path.parent / os.fsdecode(named[1])
     return path
@@ -130,32 +130,7 @@ def lacks_orientation(path: Path) -> bool:
         return not nib.Nifti1Header.may_contain_header(stream.read(348))
 
 
-class Segment(NamedTuple):
-    """One segment of 3D Slicer's .seg.nrrd: its name, and its voxels' value in its layer."""
-
-    name: str
-    layer: int
-    value: int
-
-
-def slicer_segments(path: Path) -> list[Segment]:
-    """Return the segments that an NRRD file's header lists; none for any other file."""
-    if not path.name.lower().endswith((".nrrd", ".nhdr")):
-        return []
-    fields = dict(re.findall(r"(?m)^(Segment\d+_\w+):=(.*?)\r?$", _text(path).decode("latin-1")))
-    keys = [key.removesuffix("Name") for key in fields if re.fullmatch(r"Segment\d+_Name", key)]
-
-    def number(key: str, default: int) -> int:
-        return int(fields[key]) if fields.get(key, "").isdecimal() else default
-
-    # Before Slicer 4.11, each segment had a layer to itself.
-    return [
-        Segment(fields[f"{key}Name"], number(f"{key}Layer", n), number(f"{key}LabelValue", 1))
-        for n, key in enumerate(keys)
-    ]
-
-
-def _text(path: Path) -> bytes:
+def header_text(path: Path) -> bytes:
     """Return the text at the top of an NRRD or MetaImage file."""
     with path.open("rb") as stream:
         top = stream.read(_MAX_TEXT_BYTES)
@@ -167,7 +142,7 @@ def _open_with_itk(path: Path) -> Opened:
         require_extra("scanner", "is an NRRD or MetaImage file")
     import SimpleITK as sitk
 
-    text = _text(path)
+    text = header_text(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if text.startswith(b"NRRD") else "MetaImageIO")
     reader.SetFileName(os.fsencode(path).decode())  # it takes UTF-8, whatever the locale

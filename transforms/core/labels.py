@@ -6,18 +6,15 @@ doesn't enhance, and 3 in enhancing tumour. A region is then every voxel at or p
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from glioseg.transforms.core.errors import InputError, suggestion
-from glioseg.transforms.core.formats import Segment, slicer_segments
-from glioseg.transforms.core.geometry import Volume, bounding_box
-from glioseg.transforms.core.nifti import Source, is_path, read_volume, source_name
+from glioseg.transforms.core.geometry import bounding_box
 
 REGION_DEPTHS = {"WT": 1, "TC": 2, "ET": 3}
 NETWORK_REGIONS = ("TC", "WT", "ET")  # the channel order of the MONAI zoo's BraTS bundle
@@ -201,57 +198,3 @@ def _scheme_of_pairs(pairs: Iterable[tuple[str, Any]]) -> LabelScheme:
         raise InputError("A core is unclear without the enhancing tumour. Declare --labels.")
     ordered = {tissue: tuple(sorted(group)) for tissue, group in values.items() if group}
     return LabelScheme(**{key: group if group[1:] else group[0] for key, group in ordered.items()})
-
-
-def read_labels(source: Source, scheme: LabelScheme) -> Volume:
-    """Read a mask as (X, Y, Z) uint8 values of a scheme; any other value is a SchemeError."""
-    return _read(source, scheme, scheme.checked)
-
-
-def read_mask(source: Source, scheme: LabelScheme) -> Volume:
-    """Read a mask as (X, Y, Z) depths; a value outside the scheme is a SchemeError."""
-    return _read(source, scheme, scheme.to_depths)
-
-
-def _read(
-    source: Source, scheme: LabelScheme, convert: Callable[[np.ndarray], np.ndarray]
-) -> Volume:
-    volume, header = read_volume(source)
-    try:
-        if is_path(source) and (segments := slicer_segments(Path(source))):
-            return Volume(convert(_painted(volume.voxels, segments, scheme)), volume.affine)
-        if header.volumes > 1:
-            raise InputError(f"holds {header.volumes} volumes; a mask is one map of labels.")
-        return Volume(convert(volume.voxels[0]), volume.affine)
-    except InputError as error:
-        raise type(error)(f"{source_name(source)} {error}") from None
-
-
-def _painted(layers: np.ndarray, segments: list[Segment], scheme: LabelScheme) -> np.ndarray:
-    """Flatten 3D Slicer's layers into one map of labels; inner tissues cover outer ones."""
-    labels = np.zeros_like(layers[0], np.int32)
-    values = {segment: _segment_value(segment, scheme) for segment in segments}
-    depths = {
-        value: TISSUE_DEPTHS[key] or len(TISSUE_DEPTHS) for value, key in scheme.values.items()
-    }
-    for segment in sorted(segments, key=lambda each: depths.get(values[each], 0)):
-        if segment.layer >= len(layers):
-            raise InputError(f"has no layer for its segment {segment.name!r}. Save it again.")
-        labels[layers[segment.layer] == segment.value] = values[segment]
-    return labels
-
-
-def _segment_value(segment: Segment, scheme: LabelScheme) -> int:
-    """Go by a segment's name, since Slicer gives out the stored values as it likes."""
-    if numbered := re.fullmatch(r"(?:segment|label)?[ _]?(\d{1,3})", segment.name, re.IGNORECASE):
-        return int(numbered[1])
-    tissue = tissue_named(segment.name)
-    if own := [value for value, key in scheme.values.items() if key == tissue]:
-        return own[0]
-    depths = {**TISSUE_DEPTHS, "core": REGION_DEPTHS["TC"], "background": 0}
-    if tissue is None:
-        raise InputError(
-            f"has a segment {segment.name!r}, which names no tissue. In 3D Slicer, call it "
-            "necrosis, oedema, enhancing or tumour, or remove it."
-        )
-    return int(scheme.to_labels(np.array(depths[tissue])))

@@ -7,7 +7,8 @@ from typing import Any
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
-from glioseg.transforms.core.labels import LabelScheme, read_mask
+from glioseg.transforms.core.labels import LabelScheme
+from glioseg.transforms.core.mask_files import read_mask
 from glioseg.transforms.core.nifti import Source, source_name, stem
 from glioseg.transforms.core.scans import (
     Scans,

@@ -10,7 +10,7 @@ from glioseg import find_cases
 from glioseg.cli import main
 from glioseg.pipeline.cases.masks import find_masks
 from glioseg.pipeline.phantoms import make_phantom
-from glioseg.transforms.core.labels import read_mask
+from glioseg.transforms.core.mask_files import read_mask
 from tests.dicom_files import write_series
 from tests.helpers import scans_of
 from tests.test_formats import segments, write
@@ -73,6 +73,9 @@ def test_named_segments_need_no_declared_scheme(put, tmp_path):
         ("derivatives/drawn/sub-1/anat/sub-1_dseg", "seg", True),
         ("sub-1/anat/sub-1_GlistrBoost", "seg", True),
         ("sub-1/anat/sub-1_FLAIR_roi", "seg", True),
+        ("sub-1/drawings/tumor", "seg", True),
+        ("ROIs/sub-1", "seg", True),
+        ("ROIs/sub-1", "brain", False),
         ("masks/sub-1_FLAIR", "seg", True),
         ("another_tool/sub-1", "seg", False),
     ],

@@ -19,12 +19,12 @@ from nibabel.spatialimages import SpatialImage
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.extras import require_extra
+from glioseg.transforms.core.geometry import LPS_TO_RAS
 
 ITK_SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 NIBABEL_SUFFIXES = (".mgz", ".mgh", ".hdr", ".hdr.gz")
 MAX_EXTRA_BYTES = 2**26  # header extensions, or padding after the voxels
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MAX_TEXT_BYTES = 2**20  # of an NRRD or MetaImage header
 _END_OF_TEXT = re.compile(rb"ElementDataFile *=.*\n|\A(?s:NRRD.*?)\n\r?\n")
 
@@ -57,7 +57,7 @@ def _array_and_affine(image: Any) -> tuple[np.ndarray, np.ndarray]:
         if voxels.ndim == 4 and voxels.shape[0] < voxels.shape[3]:
             voxels = np.moveaxis(voxels, 0, 3)  # MONAI puts channels first
         if affine.shape == (4, 4) and str(image.meta.get("space")).endswith("LPS"):
-            affine = _LPS_TO_RAS @ affine
+            affine = LPS_TO_RAS @ affine
     elif isinstance(image, tuple | list) and len(image) == 2:
         voxels, affine = map(_numbers, image)
     else:
@@ -116,7 +116,7 @@ def voxel_file(path: Path) -> Path:
     if name.endswith((".hdr", ".hdr.gz")):
         return path.with_name(path.name.replace(".hdr", ".img").replace(".HDR", ".IMG"))
     if name.endswith((".mhd", ".nhdr")) and path.is_file():
-        named = re.search(rb"(?m)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", _text(path))
+        named = re.search(rb"(?m)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", header_text(path))
         if named and named[1] != b"LOCAL":
             return path.parent / os.fsdecode(named[1])
     return path
@@ -130,32 +130,7 @@ def lacks_orientation(path: Path) -> bool:
         return not nib.Nifti1Header.may_contain_header(stream.read(348))
 
 
-class Segment(NamedTuple):
-    """One segment of 3D Slicer's .seg.nrrd: its name, and its voxels' value in its layer."""
-
-    name: str
-    layer: int
-    value: int
-
-
-def slicer_segments(path: Path) -> list[Segment]:
-    """Return the segments that an NRRD file's header lists; none for any other file."""
-    if not path.name.lower().endswith((".nrrd", ".nhdr")):
-        return []
-    fields = dict(re.findall(r"(?m)^(Segment\d+_\w+):=(.*?)\r?$", _text(path).decode("latin-1")))
-    keys = [key.removesuffix("Name") for key in fields if re.fullmatch(r"Segment\d+_Name", key)]
-
-    def number(key: str, default: int) -> int:
-        return int(fields[key]) if fields.get(key, "").isdecimal() else default
-
-    # Before Slicer 4.11, each segment had a layer to itself.
-    return [
-        Segment(fields[f"{key}Name"], number(f"{key}Layer", n), number(f"{key}LabelValue", 1))
-        for n, key in enumerate(keys)
-    ]
-
-
-def _text(path: Path) -> bytes:
+def header_text(path: Path) -> bytes:
     """Return the text at the top of an NRRD or MetaImage file."""
     with path.open("rb") as stream:
         top = stream.read(_MAX_TEXT_BYTES)
@@ -167,7 +142,7 @@ def _open_with_itk(path: Path) -> Opened:
         require_extra("scanner", "is an NRRD or MetaImage file")
     import SimpleITK as sitk
 
-    text = _text(path)
+    text = header_text(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if text.startswith(b"NRRD") else "MetaImageIO")
     reader.SetFileName(os.fsencode(path).decode())  # it takes UTF-8, whatever the locale
@@ -223,7 +198,7 @@ def _from_itk(facts: Any, read: Callable[[], Any]) -> Opened:
     def read_voxels() -> np.ndarray:
         return np.moveaxis(sitk.GetArrayFromImage(read()).reshape(*shape[-2::-1], -1), -1, 0).T
 
-    return Opened(_header(shape, dtype, _LPS_TO_RAS @ affine), read_voxels)
+    return Opened(_header(shape, dtype, LPS_TO_RAS @ affine), read_voxels)
 
 
 def _header(shape: tuple[int, ...], dtype: np.dtype, affine: np.ndarray) -> nib.Nifti1Header:

@@ -183,14 +183,26 @@ def test_an_edited_seg_stays_and_a_failed_one_costs_no_mask(tmp_path, monkeypatc
     assert "p.seg.dcm" in rows(tmp_path / "out")["p"]["warnings"]
 
 
-def test_dicom_visits_whose_names_tell_no_order_go_by_their_dates(tmp_path):
+@pytest.mark.parametrize(
+    "moments",  # the earlier visit comes first
+    [
+        {"ST000001": "20200105 1400", "ST000000": "20210105 0900"},
+        {"b": "20200105 0900", "a": "20200105 1400"},
+        {"1": "19000101 1400", "2": "19000101 0900"},
+        {"pre": "20210105 0900", "post": "20200105 0900"},
+    ],
+    ids="-".join,
+)
+def test_dicom_visits_go_by_their_dates_unless_their_names_tell_more(moments, tmp_path):
     flair = make_phantom(0)["flair"]
-    for number, (name, date) in enumerate({"a": "20210105", "b": "20200105"}.items()):
-        fields = {"StudyDate": date, "StudyInstanceUID": f"1.2.3.{7 + number}"}
+    for number, (name, moment) in enumerate(moments.items()):
+        date, time = moment.split()
+        fields = {"StudyDate": date, "StudyTime": time, "StudyInstanceUID": f"1.2.3.{7 + number}"}
         write_series(tmp_path / "scans/p1" / name, flair, 5, "AX FLAIR", **fields)
     tables = glioseg.segment_cases(tmp_path / "scans", tmp_path / "out", report=False)
     (change,) = tables.rows["changes"]
-    assert (change["previous_case"], change["case"], change["new_lesions"]) == ("p1_b", "p1_a", 0)
+    assert [change["previous_case"], change["case"]] == [f"p1_{name}" for name in moments]
+    assert change["new_lesions"] == 0
 
 
 def test_notes_in_a_table_that_a_spreadsheet_saved_are_carried_over(out, scans):

@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from glioseg.pipeline.cases.patients import patient_key
-from glioseg.pipeline.cases.visits import in_visit_order
+from glioseg.pipeline.cases.visits import in_visit_order, is_visit
 from glioseg.pipeline.files import digest
 from glioseg.pipeline.measuring.case import has_scans, reference_scan
 from glioseg.pipeline.measuring.lesions import number_lesions
@@ -61,15 +61,28 @@ def with_follow_up(records: Sequence[CaseRecord], masks: Mapping[str, Path]) -> 
 
 
 def _in_order(records: list[CaseRecord]) -> list[CaseRecord]:
-    """Go by the visits' names or, where those leave the order open, by their DICOM dates."""
-    by_visit = {record.visit: record for record in records}
+    """Go by names such as `week-2` or `post`; then by DICOM's dates; then by any names' numbers.
+
+    A scanner's folders, such as `ST000001` or an accession number, need not count in time. An
+    anonymiser may give every study one date, so the time of day is the last resort.
+    """
+    names = [record.visit for record in records]
+    names_tell = len(names) < 2 or all(map(is_visit, names))
+    if not names_tell and (by_day := _by_moment(records, len("YYYYMMDD"))):
+        return by_day
     try:
-        return [by_visit[name] for name in in_visit_order(record.visit for record in records)]
+        return [records[names.index(name)] for name in in_visit_order(names)]
     except InputError:
-        by_moment = {_moment(record): record for record in records}
-        if "" in by_moment or len(by_moment) < len(records):
-            raise
-        return [by_moment[moment] for moment in sorted(by_moment)]
+        if by_time := _by_moment(records):
+            return by_time
+        raise
+
+
+def _by_moment(records: list[CaseRecord], digits: int | None = None) -> list[CaseRecord]:
+    """Sort DICOM studies by their date and time, or its first digits; empty if those don't tell."""
+    by_moment = {_moment(record)[:digits]: record for record in records}
+    settled = "" not in by_moment and len(by_moment) == len(records)
+    return [by_moment[moment] for moment in sorted(by_moment)] if settled else []
 
 
 def _moment(record: CaseRecord) -> str:

@@ -126,6 +126,16 @@ def test_the_truth_beside_a_mask_is_no_correction_of_it(name, scans, tmp_path, m
         (folder / f"{A}.nii.gz").unlink()
 
 
+@pytest.mark.parametrize("output", [A, f"{A}/out"])
+def test_an_output_inside_the_case_s_folder_is_not_passed_over(output, scans, tmp_path, capsys):
+    folder, out = shutil.copytree(scans / A, tmp_path / A), tmp_path / output
+    assert segment(folder, out, "--no-report", "--probabilities") == 0
+    correct(out, A, f"{A}_corrected.nii.gz")
+    assert segment(folder, out, "--no-report") == 0
+    assert "passed over" not in capsys.readouterr().err
+    assert (read(out / "run.json")["passed_over"], rows(out)[A]["edited"]) == ([], "True")
+
+
 def test_an_unreadable_or_twofold_correction_fails_its_case_and_stays(out, scans, capsys):
     (out / f"{A}.nii.gz").write_bytes(b"half saved")
     correct(out, B, f"{B}.nrrd"), correct(out, B, f"{B}_edited.nrrd")

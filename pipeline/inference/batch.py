@@ -1,13 +1,15 @@
 """Many cases into a folder of masks, whatever runs the model. A bad case stops no other."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from glioseg import __version__
+from glioseg.pipeline.cases.accounting import own_outputs
 from glioseg.pipeline.cases.case import CaseList, Problem, item_digest, refuse
-from glioseg.pipeline.files import digest
+from glioseg.pipeline.files import absolute_path, digest
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.mask_folder import MaskFolder
 from glioseg.pipeline.inference.result import Item, Model, Segmentation
@@ -46,13 +48,14 @@ class Batch:
         if not found.cases:
             refuse(found.problems)
             raise InputError("The dataset has no cases.")
-        self.found, self.folder, self.model, self.settings = found, folder, model, settings
+        self.found = _without_own_outputs(found, absolute_path(folder))
+        self.folder, self.model, self.settings = folder, model, settings
         recipe = digest(model["weights_sha256"], settings, __version__)
         self.outputs = MaskFolder(folder, recipe, wanted)
         self.failures: list[Problem] = []
         self._faults: list[Exception] = []
 
-    def claim(self) -> Any:
+    def claim(self) -> AbstractContextManager[None]:
         """Return a context in which this run is the folder's only writer."""
         if passed_over := self.found.summary():
             log.warning(passed_over)
@@ -121,6 +124,13 @@ def segment_in_threads(batch: Batch, model: Model, workers: int) -> Tables:
         tables = batch.summarise(batch.failures)
     batch.raise_failures(batch.failures)
     return tables
+
+
+def _without_own_outputs(found: CaseList, folder: Path) -> CaseList:
+    """Where the output lies among the data, its masks are results, and not files passed over."""
+    masks, extras = own_outputs([Path(each.path) for each in found.passed_over], folder)
+    own = masks | extras
+    return replace(found, passed_over=[f for f in found.passed_over if Path(f.path) not in own])
 
 
 def _readable(item: Item) -> Item:

@@ -136,7 +136,8 @@ def test_folds_of_a_volume_bundle_give_out_of_fold_scores_and_an_ensemble(
         assert len(made) == 3
         assert not {f"{patient}.nii.gz" for patient in trained_on} & set(made)
         assert made == {name: (tmp_path / "masks" / name).read_bytes() for name in made}
-    glioseg.segment_cases(phantoms / "phantom_000", tmp_path / "new", model=tmp_path, report=False)
+    glioseg.segment_cases(phantoms / "phantom_000", tmp_path / "new", model=tmp_path)
+    assert "by fold-1of2_seed-0, fold-2of2_seed-0." in (tmp_path / "new/report.html").read_text()
     assert len(set(read(tmp_path / "new/run.json")["model"]["weights_sha256"])) == 2
 
 

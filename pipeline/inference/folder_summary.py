@@ -51,7 +51,8 @@ def summarise_folder(
     write_results(folder, records, tables, passed_over, run)
     if report:
         cases = [case_summary(record, _pictures(folder, record.case)) for record in records]
-        notes = [f"Segmented by {run['model']['bundle']}.", *tables.notes]
+        model = run["model"].get("name", run["model"]["bundle"])
+        notes = [f"Segmented by {model}.", *tables.notes]
         write_mask_report(folder, "Segmentation", notes, cases, tables.problems, passed_over)
     else:
         (folder / "report.html").unlink(missing_ok=True)  # it would be out of date

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from glioseg.pipeline.files import file_digest
+from glioseg.pipeline.files import absolute_path, file_digest
 from glioseg.pipeline.model_folders import WEIGHTS, read_provenance, unfinished_warning
 
 Origin = dict[str, Any]
 
 
 def describe_runs(roots: Sequence[Path]) -> Origin:
-    """Return the bundle, the weights' hashes, and the patients of one run or of an ensemble."""
+    """Return the name, recipe, weights' hashes and patients of one run or of an ensemble."""
     records = [read_provenance(root) for root in roots]
     return {
+        "name": ", ".join(absolute_path(root).name for root in roots),
         "bundle": records[0]["bundle"],
         "weights_sha256": [file_digest(root / WEIGHTS) for root in roots],
         **{

@@ -71,12 +71,17 @@ def write_record(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> None:
-    """Write a table in which no text can be taken for a spreadsheet formula."""
+    """Write a table as `csv_bytes` encodes it."""
+    write_bytes(path, csv_bytes(rows, columns))
+
+
+def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
+    """Return a table in which no text can be taken for a spreadsheet formula."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list(columns), extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
-    write_bytes(path, readable(text.getvalue()).encode())
+    return readable(text.getvalue()).encode()
 
 
 def read_csv(path: Path, is_title: Callable[[str], object]) -> list[tuple[int, list[str]]]:

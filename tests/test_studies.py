@@ -1,5 +1,6 @@
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from glioseg.pipeline.cases.splits import fold_cases
 from glioseg.pipeline.studies import plans, results, tables
 from glioseg.pipeline.studies.trials import Trial
 from glioseg.pipeline.training.loop import TrainingLoop
-from tests.helpers import QUICK, TORCHRUN, python, read, same_weights, weights
+from tests.helpers import QUICK, TORCHRUN, python, read, same_weights, save, voxels, weights
 
 SMALL = QUICK["brats_middle_slice"] | {"image_size": 32, "device": "cpu"}
 
@@ -139,6 +140,22 @@ def test_folds_of_a_volume_bundle_give_out_of_fold_scores_and_an_ensemble(
     glioseg.segment_cases(phantoms / "phantom_000", tmp_path / "new", model=tmp_path)
     assert "by fold-1of2_seed-0, fold-2of2_seed-0." in (tmp_path / "new/report.html").read_text()
     assert len(set(read(tmp_path / "new/run.json")["model"]["weights_sha256"])) == 2
+
+
+def test_other_folds_replace_the_masks_but_lose_no_edit(phantoms, tmp_path):
+    settings = QUICK["brats_multiclass"] | {"epochs": 1, "folds": 2}
+    glioseg.study("folds", phantoms, tmp_path, **settings)
+    edited, *others = sorted(tmp_path.glob("masks/*.nii.gz"))
+    truth = nib.load(phantoms / "phantom_000/phantom_000_seg.nii.gz")
+    save(edited, voxels(truth), truth.affine)
+    before = [path.read_bytes() for path in others]
+    (tmp_path / "folds.md").write_text("My notes")
+    glioseg.study("folds", phantoms, tmp_path, seeds=[1], **settings)
+    made = [next(tmp_path.glob(f"runs/*seed-1/masks/{path.name}")).read_bytes() for path in others]
+    assert [path.read_bytes() for path in others] == made != before
+    assert np.array_equal(voxels(edited), voxels(truth))
+    assert (tmp_path / "earlier_tables/folds_1.md").read_text() == "My notes"
+    assert "Ranks" not in (tmp_path / "folds.md").read_text()
 
 
 def test_folds_from_a_model_never_hold_out_its_patients(slice_run, phantoms, tmp_path):

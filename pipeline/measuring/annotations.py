@@ -42,7 +42,7 @@ def rewrite_table(
             log.warning("%s Any notes in it can't be carried over.", error)
             all_placed = False
         if not all_placed or file_digest(path) != own_sha256:
-            _keep_copy(path)
+            keep_copy(path)
     write_csv(path, noted, [*columns, *added])
     return file_digest(path)
 
@@ -101,7 +101,8 @@ def _as_written(cell: str) -> float | str:
     return _value(cell) if cell.startswith("-") else cell
 
 
-def _keep_copy(path: Path) -> None:
+def keep_copy(path: Path) -> None:
+    """Copy a table that is about to be replaced to `earlier_tables/`, and say so."""
     names = (path.parent / EARLIER_TABLES / f"{path.stem}_{n}{path.suffix}" for n in count(1))
     copy = next(name for name in names if not name.exists())
     write_bytes(copy, path.read_bytes())

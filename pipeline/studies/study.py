@@ -15,7 +15,7 @@ from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.settings import data_settings, typed
 from glioseg.pipeline.cases.case import Problem, refuse
 from glioseg.pipeline.compute import alone, choose_device, gathered, own_share, process_group, rank
-from glioseg.pipeline.files import absolute_path, claimed, write_bytes, write_csv, write_record
+from glioseg.pipeline.files import absolute_path, claimed, csv_bytes, write_record
 from glioseg.pipeline.model_folders import MEMBERS, find_bundle, is_legacy_run, read_provenance
 from glioseg.pipeline.progress import log
 from glioseg.pipeline.scoring.outputs import Evaluation
@@ -158,13 +158,13 @@ def _complete(trials: Sequence[Trial], read: _Read, with_masks: bool) -> list[Pr
 def _report(kind: str, folder: Path, trials: Sequence[Trial], base: Config) -> Study:
     runs, table = results.by_run(trials), results.by_variant(trials, pool=kind == "folds")
     text = tables.markdown(table, sorted({trial.seed for trial in trials}))
-    write_csv(folder / f"{kind}.csv", runs.round(6).to_dict("records"), runs.columns)
-    write_bytes(folder / f"{kind}.md", text.encode())
+    rows = runs.round(6).to_dict("records")
+    tables.write_table(folder / f"{kind}.csv", csv_bytes(rows, runs.columns))
+    tables.write_table(folder / f"{kind}.md", text.encode())
     tables.write_hparams(folder / "hparams", trials, runs)
     plots.save(plots.curves(trials), folder / "figures" / f"{kind}_curves.png")
-    for name, figure in example_figures(
-        trials[int(runs["dice_pooled"].argmax())], circumstances(base)
-    ):
+    best = trials[int(runs["dice_pooled"].argmax())]
+    for name, figure in example_figures(best, circumstances(base)):
         plots.save(figure, folder / "figures" / f"{kind}_{name}.png")
     log.info("%s\nThe results are in %s", text, folder)
     return Study(runs, table)

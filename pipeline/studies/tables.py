@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 from torch.utils.tensorboard import SummaryWriter
 
+from glioseg.pipeline.files import write_bytes
+from glioseg.pipeline.measuring.annotations import keep_copy
 from glioseg.pipeline.studies.trials import Trial
 from glioseg.pipeline.training.metrics import METRICS
 
@@ -36,9 +38,16 @@ _RECIPE = (
 )
 _METHOD = (
     "Figures are of the last epoch unless they say otherwise, on validation patients, and are "
-    "means over the seeds ({seeds}). Brackets hold 95% intervals over patients. Ranks and a best "
-    "epoch are chosen on these same patients, which flatters the winner."
+    "means over the seeds ({seeds}). Brackets hold 95% intervals over patients."
 )
+_FLATTERY = " Ranks and a best epoch are chosen on these same patients, which flatters the winner."
+
+
+def write_table(path: Path, content: bytes) -> None:
+    """Write a table. One that differs may be annotated, or another grid's, so a copy is kept."""
+    if path.exists() and path.read_bytes() != content:
+        keep_copy(path)
+    write_bytes(path, content)
 
 
 def markdown(table: pd.DataFrame, seeds: Sequence[int]) -> str:
@@ -47,7 +56,8 @@ def markdown(table: pd.DataFrame, seeds: Sequence[int]) -> str:
     rows = [[_COLUMNS[column] for column in columns], ["---"] * len(columns)]
     rows += [[_cell(row, column) for column in columns] for row in table.to_dict("records")]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, "", _METHOD.format(seeds=", ".join(map(str, seeds))), ""])
+    method = _METHOD.format(seeds=", ".join(map(str, seeds)))
+    return "\n".join([*lines, "", method + _FLATTERY * ("rank_by_dice" in table), ""])
 
 
 def _cell(row: Mapping[Any, Any], column: str) -> str:

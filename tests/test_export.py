@@ -15,7 +15,7 @@ from glioseg.cli import main
 from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.inference.tracing import float_graph
 from glioseg.transforms.core.runtime import open_session
-from tests.helpers import read, scans_of, voxels
+from tests.helpers import QUICK, read, scans_of, voxels
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,22 @@ def test_the_files_compute_the_network_at_any_size(run, exports):
     odd = logits_of(graph, image[..., :233, :105].contiguous())
     assert np.allclose(odd, network(image)[..., :233, :105], atol=1e-3)
     assert logits_of(graph, image[..., :1, :7].contiguous()).shape[2:] == (1, 7)
+
+
+def test_a_user_s_model_card_outlives_resuming_and_is_exported(phantoms, tmp_path):
+    run, settings = tmp_path / "run", QUICK["brats_middle_slice"] | {"epochs": 1}
+    glioseg.train(phantoms, run, **settings)
+    provenance = read(run / "models/provenance.json")
+    del provenance["kept"]  # as a kill just before the end leaves it
+    (run / "models/provenance.json").write_text(json.dumps(provenance))
+    (run / "docs/figures").mkdir()
+    own = ["docs/README.md", "docs/data_license.txt", "docs/figures/curve.svg"]
+    for name in own:
+        (run / name).write_text("Mine")
+    glioseg.train(phantoms, run, **settings)
+    assert main(["export", str(run), "-o", str(tmp_path)]) == 0
+    with zipfile.ZipFile(tmp_path / "run.zip") as archive:
+        assert [archive.read(f"run/{name}") for name in own] == [b"Mine"] * 3
 
 
 def test_a_3d_network_becomes_a_graph_too():

@@ -60,8 +60,8 @@ def _bundle_zip(root: Path) -> bytes:
         root / WEIGHTS,
         root / PROVENANCE,
         *(root / name for name in (INDEX, *FILES.values()) if (root / name).exists()),
-        *root.glob("docs/*"),
-        *root.glob("configs/*"),
+        *walk(root / "docs"),
+        *walk(root / "configs"),
     ]
     contents = {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
     contents[f"wheels/{_WHEEL}"] = _own_wheel()

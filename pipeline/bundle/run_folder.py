@@ -144,9 +144,14 @@ def write_bundle(
     overlays = shipped if is_outdated(read_files(source, "inference")) else source
     for name in ("evaluate.json", "multi_gpu_train.json", "logging.conf"):
         write_bytes(folder / "configs" / name, (overlays / "configs" / name).read_bytes())
-    write_bytes(folder / "LICENSE", (shipped / "LICENSE").read_bytes())
-    write_bytes(folder / "docs/README.md", _CARD.format(bundle=config.bundle).encode())
-    write_bytes(folder / "docs/data_license.txt", _DATA_LICENSE.encode())
+    texts = {
+        "LICENSE": (shipped / "LICENSE").read_bytes(),
+        "docs/README.md": _CARD.format(bundle=config.bundle).encode(),
+        "docs/data_license.txt": _DATA_LICENSE.encode(),
+    }
+    for name, text in texts.items():
+        if not (folder / name).exists():  # its owner may have filled it in before the run resumed
+            write_bytes(folder / name, text)
     write_record(folder / SPLIT, datalist(sides))
 
 

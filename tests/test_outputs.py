@@ -256,6 +256,12 @@ def test_a_damaged_record_costs_nothing(damage, out, scans):
     ]
 
 
+def test_the_output_folder_is_no_setting(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        segment(tmp_path, tmp_path / "out", "--set", "output_dir=other")
+    assert "give output_dir as -o" in capsys.readouterr().err
+
+
 def test_files_passed_over_are_listed_in_run_json(scans, tmp_path):
     folder = shutil.copytree(scans / A, tmp_path / A)
     extra = save(folder / f"{A}_adc.nii.gz", np.ones((4, 4, 4), np.float32))

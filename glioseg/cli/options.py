@@ -15,6 +15,7 @@ SCHEMES = (
     "necrosis=1,oedema=2,enhancing=4"
 )
 MODEL = "a run's folder, or brats_whole_volume, brats_middle_slice or brats_multiclass"
+_OWN_OPTIONS = {"output_dir": "-o", "dataset_dir": "DATA", "data": "DATA", "model": "--model"}
 
 
 def add_output(parser: ArgumentParser, meaning: str) -> None:
@@ -81,6 +82,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    if name in _OWN_OPTIONS:
+        raise argparse.ArgumentTypeError(f"give {name} as {_OWN_OPTIONS[name]} instead")
     return name, parse_value(value)
 
 

@@ -12,6 +12,7 @@ log = logging.getLogger("glioseg")
 
 
 def progress(items: Iterable[Any] | None, total: int, title: str, **options: Any) -> tqdm:
+    """Return a bar over the items, which is hidden unless the log shows information."""
     quiet = not log.isEnabledFor(logging.INFO)
     return tqdm(items, title, total, disable=quiet, mininterval=0.5, dynamic_ncols=True, **options)
 

@@ -64,3 +64,27 @@ def browser():
         pytest.skip("no Chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens local pages, and fails if one raises an error or asks for a file."""
+    complaints, pages = [], []
+
+    def check(request):
+        if not (request.url.startswith("data:") or request.is_navigation_request()):
+            complaints.append(request.url)
+
+    def opened(path, width=1200, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        pages.append(page)
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("request", check)
+        page.goto(path.as_uri())
+        page.wait_for_selector("body:not([aria-busy=true])")
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
+    assert complaints == []

@@ -69,26 +69,3 @@ def embedded_scans(viewer):
         voxel_mm3 = np.prod(data["spacing"]) / abs(np.linalg.det(np.array(scan["indices"])[:, :3]))
         scans[name] = rows.reshape(scan["shape"][::-1]).T, voxel_mm3
     return scans
-
-
-def visiting(browser):
-    """A fixture that opens local pages, and fails if one raises an error or asks for a file."""
-    complaints, pages = [], []
-
-    def check(request):
-        if not (request.url.startswith("data:") or request.is_navigation_request()):
-            complaints.append(request.url)
-
-    def opened(path, width=1200, **options):
-        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-        pages.append(page)
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", check)
-        page.goto(path.as_uri())
-        page.wait_for_selector("body:not([aria-busy=true])")
-        return page
-
-    yield opened
-    for page in pages:
-        page.close()
-    assert complaints == []

@@ -31,10 +31,7 @@ from tests.pages import (
     depths_of,
     phantom_view,
     stored,
-    visiting,
 )
-
-visit = pytest.fixture(visiting)
 
 
 @pytest.fixture(scope="module")

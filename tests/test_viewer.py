@@ -29,11 +29,9 @@ from tests.pages import (
     phantom_view,
     scans_of_phantom,
     stored,
-    visiting,
 )
 
 PLANES = ("sagittal", "coronal", "axial")  # by the axis that they cut
-visit = pytest.fixture(visiting)
 
 
 @pytest.fixture

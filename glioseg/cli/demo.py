@@ -3,9 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import glioseg
-from glioseg.cli.options import (
-    add_output,
-)
+from glioseg.cli.options import add_output
 
 
 def define(parser: ArgumentParser) -> None:

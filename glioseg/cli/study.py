@@ -55,11 +55,10 @@ def define(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from glioseg.pipeline.files import read_json
     from glioseg.pipeline.process import keep_freed_memory
-    from glioseg.transforms.core.errors import InputError
 
     grid = read_json(args.grid) if args.grid else {}
     if not isinstance(grid, dict) or (args.grid and not grid):
-        raise InputError(f'{args.grid} is no grid. Write one as {{"batch_size": [16, 32]}}.')
+        raise glioseg.InputError(f'{args.grid} is no grid. Write one as {{"dropout": [0, 0.2]}}.')
     options = given(args, "cross", "folds") | recipe(args)
     options["grid"] = grid | dict(args.vary) or None
     seeds = [seed for listed in args.seeds for seed in listed.split(",")]

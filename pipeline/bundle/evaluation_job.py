@@ -4,7 +4,7 @@ from typing import Any
 
 from glioseg.pipeline.bundle.config import Config, differing
 from glioseg.pipeline.bundle.inference_job import segment
-from glioseg.pipeline.bundle.run_folder import inference_config
+from glioseg.pipeline.bundle.run_folder import inference_entries
 from glioseg.pipeline.cases.case import CaseList
 from glioseg.pipeline.compute import rank
 from glioseg.pipeline.files import absolute_path, write_record
@@ -34,7 +34,7 @@ def evaluate(config: Config) -> Evaluation | None:
     settings |= {"output_dir": str(folder / "masks"), "cases": cases, "report": False}
     if _DECIDE_THE_WEIGHTS & set(differing(config.raw, config.shipped)):
         settings |= _as_network(validator.network)
-    segment(Config(inference_config(config, config.raw) | settings))
+    segment(Config(inference_entries(config, config.raw) | settings))
     if rank():
         return None
     evaluation = score_folders([folder / "masks"], cases, folder, report=config["report"])

@@ -127,7 +127,7 @@ def new_provenance(config: Config, sides: Mapping[str, Sequence[Case]]) -> dict[
     }
 
 
-def inference_config(config: Config, training: Mapping[str, Any]) -> dict[str, Any]:
+def inference_entries(config: Config, training: Mapping[str, Any]) -> dict[str, Any]:
     """Return the inference config of the recipe's bundle, for the model of this training config."""
     own = Config(read_files(_source(config), "inference"))
     return _without_idle_ids(own.raw | model_entries(training), own.shipped)
@@ -139,7 +139,7 @@ def write_bundle(
     """Write everything of a bundle but its weights and their provenance."""
     source, shipped = _source(config), SHIPPED / config.bundle
     write_json(folder / "configs/train.json", recipe)
-    write_json(folder / "configs/inference.json", inference_config(config, recipe))
+    write_json(folder / "configs/inference.json", inference_entries(config, recipe))
     write_json(folder / "configs/metadata.json", _metadata(config))
     overlays = shipped if is_outdated(read_files(source, "inference")) else source
     for name in ("evaluate.json", "multi_gpu_train.json", "logging.conf"):

@@ -13,6 +13,7 @@ from glioseg.pipeline.files import absolute_path, digest
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.mask_folder import MaskFolder
 from glioseg.pipeline.inference.result import Item, Model, Segmentation
+from glioseg.pipeline.measuring.case import with_converted_dicom
 from glioseg.pipeline.measuring.tables import Tables
 from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.threads import prefetch
@@ -67,7 +68,9 @@ class Batch:
             scans = {key: value for key, value in item.items() if key != "label"}
             content = item_digest(scans)
             if not self.outputs.is_done(scans, content):
-                return Pending(item, content, prepare(_readable(scans)))
+                if "dicom" in item:
+                    log.info("%s: %s", item["case"], item.get("notes", ""))
+                return Pending(item, content, prepare(with_converted_dicom(scans)))
         return None
 
     def write(self, case: Pending, segment: Callable[[Item, Any], Segmentation]) -> None:
@@ -131,12 +134,3 @@ def _without_own_outputs(found: CaseList, folder: Path) -> CaseList:
     masks, extras = own_outputs([Path(each.path) for each in found.passed_over], folder)
     own = masks | extras
     return replace(found, passed_over=[f for f in found.passed_over if Path(f.path) not in own])
-
-
-def _readable(item: Item) -> Item:
-    if "dicom" not in item:
-        return item
-    from glioseg.pipeline.dicom.convert import with_converted_series
-
-    log.info("%s: %s", item["case"], item.get("notes", ""))
-    return with_converted_series(item)

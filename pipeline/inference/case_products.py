@@ -1,15 +1,14 @@
 """Turning one result into its record and its files, before any of them is written."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glioseg import __version__
 from glioseg.pipeline.inference.case_files import Wanted, draw_case, encode_files
-from glioseg.pipeline.inference.result import Segmentation
+from glioseg.pipeline.inference.result import Item, Segmentation
 from glioseg.pipeline.measuring.brain import measure_brain
 from glioseg.pipeline.measuring.case import measure_case, measure_labels
 from glioseg.pipeline.measuring.masks import FoundMask
@@ -18,8 +17,6 @@ from glioseg.pipeline.measuring.stamps import stamped
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.core.labels import parse_scheme, read_labels
 from glioseg.transforms.core.nifti import gzipped
-
-Item = Mapping[str, Any]
 
 
 class Products(NamedTuple):
@@ -70,10 +67,8 @@ def corrected_products(
         warning = "Its scans or its label scheme have changed since this mask was made."
         record = replace(record, warnings=[*record.warnings, warning])
     record = measure_case(_with_scans(record, result), correction)
-    labels, grid = (
-        read_labels(correction.path, parse_scheme(record.label_scheme)),
-        result.depths.grid,
-    )
+    labels = read_labels(correction.path, parse_scheme(record.label_scheme))
+    grid = result.depths.grid
     labels = Volume(labels.on(grid, order=0), grid.affine)
     return _products(item, record, result, labels, wanted)
 

@@ -12,14 +12,9 @@ from glioseg import __version__
 from glioseg.pipeline.cases.case import CaseList, Problem, item_files
 from glioseg.pipeline.files import RECORDS, claimed, file_digest, write_bytes
 from glioseg.pipeline.inference.case_files import Wanted, drawing_paths, probabilities_name
-from glioseg.pipeline.inference.case_products import (
-    Item,
-    Products,
-    corrected_products,
-    own_products,
-)
+from glioseg.pipeline.inference.case_products import Products, corrected_products, own_products
 from glioseg.pipeline.inference.folder_summary import summarise_folder
-from glioseg.pipeline.inference.result import Segmentation
+from glioseg.pipeline.inference.result import Item, Segmentation
 from glioseg.pipeline.measuring.masks import FoundMask, FoundMasks
 from glioseg.pipeline.measuring.records import (
     CaseRecord,

@@ -36,8 +36,8 @@ def measure_case(record: CaseRecord, mask: FoundMask) -> CaseRecord:
     labels, warnings = read_labels(mask.path, parse_scheme(record.label_scheme)), []
     if with_scans:
         try:
-            item = readable(record.item)
-            reference, grid = _home(item, labels.grid, record.reference)
+            item = with_converted_dicom(record.item)
+            reference, grid = _reference_of(item, labels.grid, record.reference)
             if grid.holds(labels.grid):  # a viewer may have cropped it, or turned its axes
                 labels = Volume(labels.on(grid), grid.affine)
             brain = record.brain or _brain(item, reference)._asdict()
@@ -66,10 +66,10 @@ def reference_scan(record: CaseRecord) -> Volume | None:
     """Return the (X, Y, Z) scan in whose space a case's mask lies, if it is at hand."""
     if not record.reference or not has_scans(record.item):
         return None
-    return _scans(readable(record.item), [record.reference]).reference
+    return _scans(with_converted_dicom(record.item), [record.reference]).reference
 
 
-def readable(item: Mapping[str, Any]) -> Mapping[str, Any]:
+def with_converted_dicom(item: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return an item whose `image` the reader takes, with any DICOM series converted."""
     if "dicom" not in item:
         return item
@@ -83,7 +83,7 @@ def _scans(item: Mapping[str, Any], wanted: Sequence[str]) -> Scans:
     return replace(scans, volumes={name: without_noise(v) for name, v in scans.volumes.items()})
 
 
-def _home(item: Mapping[str, Any], mask: Grid, expected: str) -> tuple[str, Grid]:
+def _reference_of(item: Mapping[str, Any], mask: Grid, expected: str) -> tuple[str, Grid]:
     """Return the sequence on whose voxels a mask was drawn, or else in whose view it lies."""
     names, sources = item["sequences"], item["image"]
     sources = sources * len(names) if len(sources) == 1 else sources

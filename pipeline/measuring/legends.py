@@ -6,7 +6,7 @@ from pathlib import Path
 from glioseg.pipeline.files import write_bytes
 from glioseg.transforms.core.labels import LabelScheme
 
-# Okabe and Ito's colours, as in the report, which readers with colour blindness can tell apart.
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = {
     "oedema": "86 180 233",
     "necrosis": "240 228 66",

@@ -10,7 +10,7 @@ from typing import Any
 from glioseg.pipeline.cases.case import Case, CaseList, Problem, refuse
 from glioseg.pipeline.cases.find import find_cases
 from glioseg.pipeline.files import absolute_path, claimed, write_bytes
-from glioseg.pipeline.measuring.case import has_scans, measure_case, readable
+from glioseg.pipeline.measuring.case import has_scans, measure_case, with_converted_dicom
 from glioseg.pipeline.measuring.followup import with_follow_up
 from glioseg.pipeline.measuring.job import Job, find_job, job_schemes
 from glioseg.pipeline.measuring.records import CaseRecord, scans_item
@@ -112,7 +112,7 @@ def _draw_all(folder: Path, records: Sequence[CaseRecord], job: Job) -> dict[str
 
     def draw(record: CaseRecord) -> list[bytes]:
         depths = read_mask(job.masks[record.case].path, parse_scheme(record.label_scheme))
-        item = readable(record.item) if has_scans(record.item) else {}
+        item = with_converted_dicom(record.item) if has_scans(record.item) else {}
         scans = Case(record.case, tuple(item.get("image", ())), tuple(item.get("sequences", ())))
         view = case_view(record, depths, brain_scans(scans))
         write_bytes(viewer_path(folder, record.case), viewer_page(view))

@@ -99,9 +99,9 @@ def draw_tint(picture: np.ndarray, inside: np.ndarray, colour: str) -> None:
     picture[inside] = 0.55 * picture[inside] + 0.45 * _rgb(colour)
 
 
-def upright(plane: np.ndarray) -> np.ndarray:
-    """Turn a plane of a RAS grid into rows and columns, as a radiologist views it."""
-    return plane.squeeze().T[::-1, ::-1]
+def upright(plane: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """Turn a RAS plane that cuts `axis` into rows and columns, as a radiologist views it."""
+    return plane.squeeze(axis).T[::-1, ::-1]
 
 
 def _rgb(colour: str) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from glioseg.pipeline.files import readable
-from glioseg.pipeline.reports.drawing import COLOURS, KEY, TINTS
+from glioseg.pipeline.reports.drawing import COLOURS, KEY, TINTS, upright
 from glioseg.transforms.core.geometry import Box, Grid, Volume
 
 TILE = 280  # pixels
@@ -38,7 +38,7 @@ class Plane:
         box = list(self.frame)
         box[self.axis] = slice(self.index, self.index + 1)
         voxels = volume.on(self.grid.cropped(tuple(box)), order=int(smooth))
-        rows = voxels.squeeze(self.axis).T[::-1, ::-1].astype(np.uint8, order="C")
+        rows = upright(voxels, self.axis).astype(np.uint8, order="C")
         method = Image.Resampling.BICUBIC if smooth else Image.Resampling.NEAREST
         tile, size = Image.new("L", (TILE, TILE)), self._size()
         corner = (TILE - size) // 2

@@ -100,9 +100,10 @@ def test_a_bad_grid_is_refused_before_any_training(options, finding, phantoms, t
     assert not (tmp_path / "runs").exists()
 
 
-def test_a_study_replaces_no_file_of_the_user_s(phantoms, tmp_path):
-    (tmp_path / "folds.csv").write_text("mine")
-    with pytest.raises(InputError, match=r"already holds folds\.csv"):
+@pytest.mark.parametrize("name", ["folds.csv", "summary.csv"])
+def test_a_study_replaces_no_file_of_the_user_s(name, phantoms, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"already holds {name}"):
         glioseg.study("folds", phantoms, tmp_path)
 
 

@@ -18,7 +18,7 @@ from glioseg.pipeline.compute import alone, choose_device, gathered, own_share, 
 from glioseg.pipeline.files import absolute_path, claimed, csv_bytes, write_record
 from glioseg.pipeline.model_folders import MEMBERS, find_bundle, is_legacy_run, read_provenance
 from glioseg.pipeline.progress import log
-from glioseg.pipeline.scoring.outputs import RESULTS, Evaluation
+from glioseg.pipeline.scoring.outputs import Evaluation
 from glioseg.pipeline.studies import plans, plots, results, tables
 from glioseg.pipeline.studies.example import example_figures
 from glioseg.pipeline.studies.out_of_fold import score_out_of_fold
@@ -34,7 +34,8 @@ _PAPER_BUNDLE = "brats_middle_slice"
 _LONGEST_WAIT = timedelta(days=30)  # for another process to finish its runs
 _RECORD = "study.json"
 _WRITES = (
-    *("runs", "figures", "hparams", "configs", "masks", "run.json", *RESULTS, MEMBERS.name),
+    *("runs", "figures", "hparams", "configs", "masks", MEMBERS.name),
+    *("run.json", "scores.csv", "summary.csv", "report.html"),
     *(f"{kind}{ending}" for kind in KINDS for ending in ("", ".*")),
 )
 

@@ -1,16 +1,19 @@
 """Many cases into a folder of masks, whatever runs the model. A bad case stops no other."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from glioseg import __version__
+from glioseg.pipeline.cases.accounting import own_outputs
 from glioseg.pipeline.cases.case import CaseList, Problem, item_digest, refuse
-from glioseg.pipeline.files import digest
+from glioseg.pipeline.files import absolute_path, digest
 from glioseg.pipeline.inference.case_files import Wanted
 from glioseg.pipeline.inference.mask_folder import MaskFolder
 from glioseg.pipeline.inference.result import Item, Model, Segmentation
+from glioseg.pipeline.measuring.case import with_converted_dicom
 from glioseg.pipeline.measuring.tables import Tables
 from glioseg.pipeline.progress import log, progress
 from glioseg.pipeline.threads import prefetch
@@ -46,13 +49,14 @@ class Batch:
         if not found.cases:
             refuse(found.problems)
             raise InputError("The dataset has no cases.")
-        self.found, self.folder, self.model, self.settings = found, folder, model, settings
+        self.found = _without_own_outputs(found, absolute_path(folder))
+        self.folder, self.model, self.settings = folder, model, settings
         recipe = digest(model["weights_sha256"], settings, __version__)
         self.outputs = MaskFolder(folder, recipe, wanted)
         self.failures: list[Problem] = []
         self._faults: list[Exception] = []
 
-    def claim(self) -> Any:
+    def claim(self) -> AbstractContextManager[None]:
         """Return a context in which this run is the folder's only writer."""
         if passed_over := self.found.summary():
             log.warning(passed_over)
@@ -64,7 +68,9 @@ class Batch:
             scans = {key: value for key, value in item.items() if key != "label"}
             content = item_digest(scans)
             if not self.outputs.is_done(scans, content):
-                return Pending(item, content, prepare(_readable(scans)))
+                if "dicom" in item:
+                    log.info("%s: %s", item["case"], item.get("notes", ""))
+                return Pending(item, content, prepare(with_converted_dicom(scans)))
         return None
 
     def write(self, case: Pending, segment: Callable[[Item, Any], Segmentation]) -> None:
@@ -123,10 +129,8 @@ def segment_in_threads(batch: Batch, model: Model, workers: int) -> Tables:
     return tables
 
 
-def _readable(item: Item) -> Item:
-    if "dicom" not in item:
-        return item
-    from glioseg.pipeline.dicom.convert import with_converted_series
-
-    log.info("%s: %s", item["case"], item.get("notes", ""))
-    return with_converted_series(item)
+def _without_own_outputs(found: CaseList, folder: Path) -> CaseList:
+    """Where the output lies among the data, its masks are results, and not files passed over."""
+    masks, extras = own_outputs([Path(each.path) for each in found.passed_over], folder)
+    own = masks | extras
+    return replace(found, passed_over=[f for f in found.passed_over if Path(f.path) not in own])

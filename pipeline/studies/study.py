@@ -15,7 +15,7 @@ from glioseg.pipeline.bundle.config import Config
 from glioseg.pipeline.bundle.settings import data_settings, typed
 from glioseg.pipeline.cases.case import Problem, refuse
 from glioseg.pipeline.compute import alone, choose_device, gathered, own_share, process_group, rank
-from glioseg.pipeline.files import absolute_path, claimed, write_bytes, write_csv, write_record
+from glioseg.pipeline.files import absolute_path, claimed, csv_bytes, write_record
 from glioseg.pipeline.model_folders import MEMBERS, find_bundle, is_legacy_run, read_provenance
 from glioseg.pipeline.progress import log
 from glioseg.pipeline.scoring.outputs import Evaluation
@@ -34,7 +34,8 @@ _PAPER_BUNDLE = "brats_middle_slice"
 _LONGEST_WAIT = timedelta(days=30)  # for another process to finish its runs
 _RECORD = "study.json"
 _WRITES = (
-    *("runs", "figures", "hparams", "configs", "masks", "run.json", "scores.csv", MEMBERS.name),
+    *("runs", "figures", "hparams", "configs", "masks", MEMBERS.name),
+    *("run.json", "scores.csv", "summary.csv", "report.html"),
     *(f"{kind}{ending}" for kind in KINDS for ending in ("", ".*")),
 )
 
@@ -158,13 +159,13 @@ def _complete(trials: Sequence[Trial], read: _Read, with_masks: bool) -> list[Pr
 def _report(kind: str, folder: Path, trials: Sequence[Trial], base: Config) -> Study:
     runs, table = results.by_run(trials), results.by_variant(trials, pool=kind == "folds")
     text = tables.markdown(table, sorted({trial.seed for trial in trials}))
-    write_csv(folder / f"{kind}.csv", runs.round(6).to_dict("records"), runs.columns)
-    write_bytes(folder / f"{kind}.md", text.encode())
+    rows = runs.round(6).to_dict("records")
+    tables.write_table(folder / f"{kind}.csv", csv_bytes(rows, runs.columns))
+    tables.write_table(folder / f"{kind}.md", text.encode())
     tables.write_hparams(folder / "hparams", trials, runs)
     plots.save(plots.curves(trials), folder / "figures" / f"{kind}_curves.png")
-    for name, figure in example_figures(
-        trials[int(runs["dice_pooled"].argmax())], circumstances(base)
-    ):
+    best = trials[int(runs["dice_pooled"].argmax())]
+    for name, figure in example_figures(best, circumstances(base)):
         plots.save(figure, folder / "figures" / f"{kind}_{name}.png")
     log.info("%s\nThe results are in %s", text, folder)
     return Study(runs, table)

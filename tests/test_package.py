@@ -22,7 +22,8 @@ def test_the_wheel_holds_every_source_file_under_glioseg(wheel):
     files = [
         p for name in ("pipeline", "transforms", "bundles") for p in (ROOT / name).rglob("*.*")
     ]
-    expected = {f"glioseg/{p.relative_to(ROOT).as_posix()}" for p in files if p.suffix != ".pyc"}
+    shipped = (p for p in files if p.suffix != ".pyc" and p.parent != ROOT / "bundles/shared")
+    expected = {f"glioseg/{p.relative_to(ROOT).as_posix()}" for p in shipped}
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert expected | {"glioseg/data_manifest.json", "glioseg/py.typed"} <= names

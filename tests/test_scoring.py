@@ -185,6 +185,17 @@ def test_another_evaluation_s_folder_is_not_overwritten(folders, tmp_path):
         glioseg.evaluate(truth, truth, tmp_path / "out", labels="brats2020")
 
 
+def test_notes_in_the_scores_outlast_a_second_evaluation(folders, tmp_path):
+    def earlier_tables():
+        glioseg.evaluate(*folders[:2], tmp_path / "out", labels="brats2020", report=False)
+        return [path.read_text() for path in tmp_path.glob("out/earlier_tables/*")]
+
+    assert earlier_tables() == earlier_tables() == []
+    noted = (tmp_path / "out/scores.csv").read_text() + "checked by eye\n"
+    (tmp_path / "out/scores.csv").write_text(noted)
+    assert earlier_tables() == [noted]
+
+
 def test_the_run_says_which_lesion_rules_it_applied(folders):
     pred, truth, _ = folders
     notes = [

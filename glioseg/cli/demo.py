@@ -1,9 +1,18 @@
 """The command `glioseg demo`."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 import glioseg
 from glioseg.cli.options import add_output
+
+# Phantoms are simple, so a narrow network learns them in seconds.
+_RECIPE: dict[str, Any] = {
+    "features": [16] * 6,
+    "patch_size": 64,
+    "batch_size": 8,
+    "learning_rate": 0.01,
+}
 
 
 def define(parser: ArgumentParser) -> None:
@@ -20,9 +29,7 @@ def run(args: Namespace) -> None:
     keep_freed_memory()
     out = args.output.absolute()
     data = write_phantoms(out / "phantoms", 10)
-    run = glioseg.train(
-        data, out / "run", epochs=4, steps_per_epoch=40, val_interval=1, patch_size=64
-    )
+    run = glioseg.train(data, out / "run", epochs=4, steps_per_epoch=60, val_interval=2, **_RECIPE)
     cases = glioseg.find_cases(run / "split.json").cases
     held_out = CaseList([case for case in cases if "training" not in case.sides.values()])
     glioseg.segment_cases(held_out, out / "masks", model=run)

@@ -1,7 +1,8 @@
 """An evaluation's result, and the folder that holds it."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from glioseg.pipeline.cases.case import Case, PassedOver, Problem
-from glioseg.pipeline.files import write_bytes, write_csv, write_record
+from glioseg.pipeline.files import csv_bytes, file_digest, read_json, write_bytes, write_record
+from glioseg.pipeline.measuring.annotations import keep_copy
 from glioseg.pipeline.reports.brains import brain_scans
 from glioseg.pipeline.reports.pictures import case_picture
 from glioseg.pipeline.reports.scores import ScoredCase, by_region, write_score_report
@@ -107,7 +109,7 @@ def write_evaluation(
     pictures: Mapping[str, bytes] | None,
 ) -> None:
     """Write the tables, run.json and, given each case's picture, the report."""
-    run = {
+    run: dict[str, Any] = {
         "kind": "evaluation",
         "versions": versions(),
         "notes": evaluation.notes,
@@ -115,18 +117,34 @@ def write_evaluation(
         "passed_over": [file._asdict() for file in evaluation.passed_over],
         "inputs": inputs,
     }
-    for name in RESULTS:
-        (folder / name).unlink(missing_ok=True)
+    tables = dict(_tables(evaluation))
+    run["tables"] = {name: hashlib.sha256(content).hexdigest() for name, content in tables.items()}
+    _clear(folder)
     write_record(folder / "run.json", run)
-    for name in ("scores", "summary", "compared_scores", "difference"):
-        if (table := getattr(evaluation, name)) is not None:
-            columns = ["case", "region", *FIGURES] if "case" in table else table.columns
-            write_csv(folder / f"{name}.csv", table.round(8).to_dict("records"), columns)
+    for name, content in tables.items():
+        write_bytes(folder / name, content)
     for case in cases:
         if case.id not in (pictures or {}):  # an earlier run's viewer would be out of date
             viewer_path(folder, case.id).unlink(missing_ok=True)
     if pictures is not None:
         _write_report(folder, evaluation, cases, pictures)
+
+
+def _tables(evaluation: Evaluation) -> Iterator[tuple[str, bytes]]:
+    for name in ("scores", "summary", "compared_scores", "difference"):
+        if (table := getattr(evaluation, name)) is not None:
+            columns = ["case", "region", *FIGURES] if "case" in table else table.columns
+            yield f"{name}.csv", csv_bytes(table.round(8).to_dict("records"), columns)
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier evaluation's results, but keep a copy of any table that was changed."""
+    record = folder / "run.json"
+    as_written = read_json(record).get("tables", {}) if record.exists() else {}
+    for path in (folder / name for name in RESULTS if (folder / name).exists()):
+        if path.suffix == ".csv" and file_digest(path) != as_written.get(path.name):
+            keep_copy(path)
+        path.unlink()
 
 
 def _write_report(

@@ -61,7 +61,7 @@ class Predictions:
         name = recorded.get(case.id) or next(iter(recorded.values()), None)
         mask = self._masks.get(case.id)
         if scheme := (mask and mask.scheme) or (name and parse_scheme(name)):
-            return scheme, "from their run.json"
+            return scheme, "as recorded with them"
         return (self._given, "as declared") if self._given else (case.require_scheme(), ASSUMED)
 
     def read(self, case: Case, scheme: LabelScheme | None = None) -> tuple[Volume, FoundMask]:

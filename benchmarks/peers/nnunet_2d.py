@@ -1,8 +1,8 @@
-"""Train nnU-Net v2's 2D configuration for a fixed time, on the cases of a glioseg run.
+"""Train nnU-Net v2's 2D configuration for a fixed CPU time, on the cases of a glioseg run.
 
 Run it with the Python of an environment that holds nnunetv2; it does not import glioseg:
 
-    python benchmarks/peers/nnunet_2d.py RUN OUT --minutes 20
+    python benchmarks/peers/nnunet_2d.py RUN OUT --minutes 12
     glioseg evaluate OUT/predictions RUN/split.json --prediction-labels brats2023 -o OUT/scores
 
 The cases need all four sequences, and BraTS's labels of 2020 or 2023. Planning, preprocessing and
@@ -61,8 +61,8 @@ def train(minutes: float, batch_size: int, threads: int) -> str:
     trainer.on_train_start()
     torch.set_num_threads(threads)
     trainer.on_train_epoch_start()
-    start, steps = time.perf_counter(), 0
-    while (done := (time.perf_counter() - start) / (60 * minutes)) < 1:
+    start, steps = time.process_time(), 0
+    while (done := (time.process_time() - start) / (60 * minutes)) < 1:
         trainer.optimizer.param_groups[0]["lr"] = trainer.initial_lr * (1 - done) ** 0.9
         loss = trainer.train_step(next(trainer.dataloader_train))["loss"]
         steps += 1
@@ -87,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=12)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch-size", type=int, default=4)
     args = parser.parse_args()

@@ -14,6 +14,7 @@ from glioseg.cli import main
 from glioseg.pipeline.scoring.lesions import dilated, lesion_marks
 from glioseg.pipeline.scoring.rules import RULES
 from glioseg.pipeline.scoring.scores import score_masks
+from glioseg.transforms.core.components import components
 from glioseg.transforms.core.geometry import Volume
 from tests.helpers import reoriented, save
 
@@ -115,6 +116,12 @@ def test_hd95_is_that_of_surface_distance(seed, spacing, level):
     distances = surface_distance.compute_surface_distances(truth, pred, spacing)
     expected = surface_distance.compute_robust_hausdorff(distances, 95)
     assert score(np.uint8(pred), np.uint8(truth), spacing)["hd95_mm"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_specks_in_one_row_are_told_apart(axis):
+    row = np.array([True, False, True]).reshape(np.roll([3, 1, 1], axis))
+    assert components(row)[1] == 2
 
 
 @given(st.integers(0, 999))

@@ -8,6 +8,7 @@ from nibabel import affines
 
 from glioseg.pipeline.reports.view import Mark
 from glioseg.pipeline.scoring.rules import DEFAULT_RULES, LesionRules
+from glioseg.transforms.core.components import components
 from glioseg.transforms.core.geometry import Grid, Volume, bounding_box
 from glioseg.transforms.core.labels import REGION_DEPTHS
 
@@ -25,10 +26,10 @@ class Matching:
     def __init__(
         self, pred: np.ndarray, truth: np.ndarray, dilations: int, ignored_voxels: float
     ) -> None:
-        self.components, count = cc3d.connected_components(pred, return_N=True)
+        self.components, count = components(pred)
         self.component_voxels = np.bincount(self.components[pred], minlength=count + 1)
         box = bounding_box(truth, margin=dilations) or (slice(0, 1),) * 3
-        zones = cc3d.connected_components(dilated(truth[box], dilations))
+        zones, _ = components(dilated(truth[box], dilations))
         self.lesions = np.zeros_like(truth, zones.dtype)
         np.multiply(zones, truth[box], out=self.lesions[box])
         self.lesion_voxels = np.bincount(zones[truth[box]])

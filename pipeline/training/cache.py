@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-import cc3d
 import numpy as np
 import torch
 from monai.data import Dataset
@@ -20,6 +19,7 @@ from glioseg.pipeline.files import digest, write_bytes
 from glioseg.pipeline.threads import prefetch
 from glioseg.pipeline.training.batches import Batch, prepare_all, read_sample
 from glioseg.pipeline.training.determinism import random_steps
+from glioseg.transforms.core.components import components
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS, UNKNOWN
 
@@ -143,7 +143,7 @@ def _with_places(path: Path) -> CachedVolume:
     brightness = np.where(depths == 0, scans.max(axis=3), 0)
     bright = brain & (brightness >= np.quantile(brightness[brain], 1 - _BRIGHT_SHARE))
     # A lesion is drawn by the square root of its volume, so that small ones are seen too.
-    lesions = cc3d.connected_components(depths > 0)
+    lesions, _ = components(depths > 0)
     weights = np.maximum(np.bincount(lesions.ravel()), 1)[lesions] ** -0.5
     kinds = np.unique(depths[depths > 0])
     tissues = [draw(weights * (depths == depth)) for depth in kinds]

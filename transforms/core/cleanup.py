@@ -8,6 +8,7 @@ import cc3d
 import numpy as np
 from nibabel.affines import apply_affine
 
+from glioseg.transforms.core.components import components
 from glioseg.transforms.core.geometry import Grid, bounding_box, last_axes
 from glioseg.transforms.core.labels import NETWORK_REGIONS
 
@@ -98,7 +99,7 @@ class _Components:
 
     def __init__(self, probabilities: np.ndarray, region: int, mask: np.ndarray) -> None:
         self.probabilities, self.region = probabilities, region
-        self.labels, self.count = cc3d.connected_components(mask, return_N=True)
+        self.labels, self.count = components(mask)
         self.statistics = cc3d.statistics(self.labels)
         self.sizes = self.statistics["voxel_counts"][1:]
         self.keep = np.ones(self.count, bool)

@@ -1,9 +1,9 @@
 """Clearing the air around a brain, so that its non-zero voxels are the brain."""
 
-import cc3d
 import numpy as np
 from scipy import ndimage
 
+from glioseg.transforms.core.components import components
 from glioseg.transforms.core.geometry import Volume
 from glioseg.transforms.scanner.outline import Outline, outline_of
 
@@ -49,5 +49,5 @@ def without_noise(scan: Volume) -> Volume:
 
 def filled(mask: np.ndarray) -> np.ndarray:
     """Return an (X, Y, Z) bool array with its cavities filled."""
-    parts = cc3d.connected_components(~np.pad(mask, 1), connectivity=6)
+    parts, _ = components(~np.pad(mask, 1), connectivity=6)
     return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]

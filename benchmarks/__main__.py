@@ -19,7 +19,7 @@ _TABLES = {
         speed.scoring,
         speed.preparing,
     ),
-    "Larger | Smaller": (limits.growth,),
+    "Larger | Smaller": (limits.growth, limits.training_memory),
     "glioseg | Floor": (limits.floor,),
 }
 _NAMES = [each.__name__ for table in _TABLES.values() for each in table]

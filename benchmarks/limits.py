@@ -39,7 +39,7 @@ def _commands(data: Path, out: Path) -> dict[str, list[object]]:
     }
 
 
-def _compared(change: str, small: Path, large: Path, work: Path) -> Iterator[Row]:
+def _compared(change: str, large: Path, small: Path, work: Path) -> Iterator[Row]:
     sides = _commands(large, work / "large"), _commands(small, work / "small")
     for name in sides[0]:
         more, less = (run_python("-m", "glioseg", name, *side[name]) for side in sides)
@@ -48,13 +48,36 @@ def _compared(change: str, small: Path, large: Path, work: Path) -> Iterator[Row
 
 
 def growth(args: Namespace, work: Path) -> Iterator[Row]:
-    """Whole commands from a cold start, with their reports. The many cases are small phantoms."""
+    """Whole commands from a cold start, with their reports."""
     case = repeated(args.volumes, 1, work / "one") / "case0000"
-    yield from _compared("ten times the voxels", case, _ten_times_finer(case, work / "fine"), work)
+    finer = _ten_times_finer(case, work / "fine")
+    yield from _compared("ten times the voxels", finer, case, work / "voxels")
     if args.quick:
         return
-    few, many = (write_phantoms(work / str(count), count) for count in (50, 500))
-    yield from _compared("500 cases and 50", few, many, work / "batches")
+    count, batches = len(glioseg.find_cases(args.volumes).cases), work / "batches"
+    yield from _compared(f"{count} cases and one", args.volumes, case, batches)
+    masks = batches / "large/masks"
+    calls = {
+        "measure": lambda: glioseg.measure(masks, args.volumes),
+        "evaluate": lambda: glioseg.evaluate(masks, args.volumes, labels="brats2020"),
+    }
+    for name, call in calls.items():
+        time_s = seconds(call)
+        yield Row(f"`glioseg.{name}()`, {count} cases and each, s", time_s, time_s / count, False)
+
+
+def training_memory(args: Namespace, work: Path) -> Iterator[Row]:
+    """As many phantoms as BraTS 2021 has cases, against just enough to fill the loader's maps."""
+    counts = (3, 2) if args.quick else (1251, 250)
+    peaks = []
+    for count in counts:
+        data = write_phantoms(work / str(count), count)
+        flags = ["--epochs=1", "--set=features=[8,8,8,8,8,8]", "--set=validate::dataset::data=[]"]
+        flags += ["--set=steps_per_epoch=2"] * args.quick
+        peaks.append(
+            run_python("-m", "glioseg", "train", data, "-o", f"{data}_run", *flags).peak_gb
+        )
+    yield Row("`train`, {} phantoms and {}, GB".format(*counts), *peaks)
 
 
 def floor(args: Namespace, work: Path) -> Iterator[Row]:

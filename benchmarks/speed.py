@@ -65,6 +65,8 @@ def segmenting(args: Namespace, work: Path) -> Iterator[Row]:
     flags += [f"--dataset_dir={many}", f"--output_dir={work}/bundle"]
     run_python("-m", "monai.bundle", "run", *flags)
     yield Row("A case in a batch, by `monai.bundle run`, s", peer_s, _per_case(work / "bundle"))
+    glioseg.segment_cases(many, work / "python")
+    yield Row("A case in a batch, by `segment_cases`, s", peer_s, _per_case(work / "python"))
     scans = [dict(zip(c.sequences, c.images, strict=True)) for c in glioseg.find_cases(few).cases]
     calls = [seconds(lambda each=each: glioseg.segment(**each)) for each in scans * 3]
     yield Row("A further call of `glioseg.segment()`, s", peer_s, np.mean(calls[len(scans) :]))
@@ -84,13 +86,16 @@ def training(args: Namespace, work: Path) -> Iterator[Row]:
 
 
 def volume_training(args: Namespace, work: Path) -> Iterator[Row]:
+    """Both sides train on the first two cases, and neither validates."""
     lengths = {
-        "brats_whole_volume": f"steps_per_epoch={2 if args.quick else 150}",
-        "brats_multiclass": f"slices_per_case={8 if args.quick else 240}",
+        "brats_whole_volume": f"steps_per_epoch={2 if args.quick else 100}",
+        "brats_multiclass": f"slices_per_case={4 if args.quick else 120}",
     }
+    data = repeated(args.volumes, 2, work / "two")
     for bundle, length in lengths.items():
-        flags = [f"--bundle={bundle}", "--epochs=1", f"--set={length}"]
-        ours = run_python("-m", "glioseg", "train", args.volumes, "-o", work / bundle, *flags)
+        flags = [f"--bundle={bundle}", "--epochs=1", f"--set={length}", "--labels=brats2020"]
+        flags.append("--set=validate::dataset::data=[]")
+        ours = run_python("-m", "glioseg", "train", data, "-o", work / bundle, *flags)
         peer = run_python(PEERS / "stock_volumes.py", work / bundle)
         title = f"Training `{bundle}`, s (stock MONAI, our network)"
         yield Row(title, peer.seconds, ours.seconds)

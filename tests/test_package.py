@@ -59,7 +59,14 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "monai", "numpy"} & set(imported)
 
 
-def test_the_benchmarks_run():
-    table = python("-m", "benchmarks", "--quick", cwd=ROOT).stdout
-    words = ("cold start", "Training for", "multiclass", "Preparing", "Scoring", "voxels", "GFLOP")
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["segmenting", "scoring", "preparing"], ["cold start", "Scoring", "Preparing"]),
+        (["training", "volume_training"], ["Training for", "multiclass"]),
+        (["growth", "training_memory", "floor"], ["voxels", "phantoms", "GFLOP"]),
+    ],
+)
+def test_the_benchmarks_run(names, words):
+    table = python("-m", "benchmarks", "--quick", "--only", *names, cwd=ROOT).stdout
     assert [word for word in words if word not in table] == []

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 READY = .venv/.ready
 
@@ -23,5 +23,6 @@ gpu: $(READY)
 
 $(READY): setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[scanner,export,dev]"
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[scanner,export,dev]"
 	touch $@

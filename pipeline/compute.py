@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from glioseg.pipeline.progress import log
 from glioseg.transforms.core.errors import InputError
-
-Item = TypeVar("Item")
 
 # NCCL's own ten minutes are too few where processes read or segment unequal shares of cases.
 _LONGEST_WAIT = timedelta(hours=12)
@@ -28,7 +26,7 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         return own_gpu if torch.cuda.is_available() and _is_usable(own_gpu) else torch.device("cpu")
     try:
         device = torch.device(name)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         raise InputError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.") from None
     if device.type != "cuda":
         return device
@@ -119,12 +117,12 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() and not _alone.get() else 1
 
 
-def own_share(items: Sequence[Item]) -> Sequence[Item]:
+def own_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """Deal the items among the processes, each to exactly one."""
     return items[rank() :: world_size()]
 
 
-def gathered(items: list[Item]) -> list[Item]:
+def gathered[Item](items: list[Item]) -> list[Item]:
     """Return every process's items, in the order of their ranks, once all have arrived here."""
     if world_size() == 1:
         return items

@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_WORKERS = 8  # each holds a case in memory
 
 
-def prefetch(
+def prefetch[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Future[Result]]:
     """Yield each item's future in order, while up to `workers` later ones are under way."""

@@ -44,7 +44,7 @@ def load_tensors(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is missing. Train first, or point --bundle_root at a run.")
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError, IndexError):
+    except RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError, IndexError:
         raise InputError(f"{path} is corrupt, or holds more than tensors. Copy it again.") from None
 
 

@@ -78,7 +78,7 @@ class Config:
         job: str,
         settings: Mapping[str, Any],
         overlays: Sequence[str | os.PathLike[str]] = (),
-    ) -> "Config":
+    ) -> Config:
         """Read a bundle's own files for a job, as `python -m monai.bundle run` would.
 
         Args:
@@ -94,7 +94,7 @@ class Config:
         return cls(_overridden(raw, settings), [*differing(raw, own.raw), *settings])
 
     @classmethod
-    def of_parser(cls, parser: "ConfigParser", overridden_ids: Iterable[str] = ()) -> "Config":
+    def of_parser(cls, parser: ConfigParser, overridden_ids: Iterable[str] = ()) -> Config:
         """Take over the config that MONAI is running, with its components if it needs no change."""
         parsed = {id_: value for id_, value in parser.get().items() if id_ != "_meta_"}
         config = cls(map_text(parsed, _with_hashes))
@@ -109,7 +109,7 @@ class Config:
             config.parser = parser
         return config
 
-    def changed(self, changes: Mapping[str, Any]) -> "Config":
+    def changed(self, changes: Mapping[str, Any]) -> Config:
         """Return a config with these ids set, whose components are built anew."""
         return Config(_overridden(self.raw, changes), self.given, entries(self.raw))
 
@@ -118,7 +118,7 @@ class Config:
         return reachable(self.raw, ids)
 
     @cached_property
-    def parser(self) -> "ConfigParser":
+    def parser(self) -> ConfigParser:
         """Return MONAI's parser of the config, which has evaluated any `initialize`."""
         from monai.bundle import ConfigParser
 

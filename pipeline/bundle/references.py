@@ -27,7 +27,7 @@ def look_up(raw: Any, id_: str, default: Any = None) -> Any:
     try:
         for key in id_.split("::"):
             raw = raw[int(key)] if isinstance(raw, list) else raw[key]
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         return default
     return raw
 

@@ -137,7 +137,7 @@ class CaseList:
     passed_over: list[PassedOver] = field(default_factory=list)
 
     @staticmethod
-    def joined(parts: Iterable["CaseList"]) -> "CaseList":
+    def joined(parts: Iterable[CaseList]) -> CaseList:
         """Return several lists as one."""
         whole = CaseList([])
         for part in parts:
@@ -146,7 +146,7 @@ class CaseList:
             whole.passed_over.extend(part.passed_over)
         return whole
 
-    def __add__(self, other: "CaseList") -> "CaseList":
+    def __add__(self, other: CaseList) -> CaseList:
         return self.joined([self, other])
 
     def items(self) -> list[dict[str, Any]]:

@@ -52,7 +52,7 @@ class File:
     def is_scan(self) -> bool:
         return self.role in SEQUENCES
 
-    def with_role(self, role: str) -> "File":
+    def with_role(self, role: str) -> File:
         return replace(self, name=replace(self.name, role=role, remark=""))
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _UID = r"[12](\.\d+){5,}"
 
 
-def joined_by_visit(studies: Sequence["Study"], root: Path) -> list["Study"]:
+def joined_by_visit(studies: Sequence[Study], root: Path) -> list[Study]:
     """Join the studies of one visit, to whose series an anonymiser gave different study UIDs.
 
     Headers alone can't show this, since an anonymiser may also give everyone one id and one date.
@@ -35,7 +35,7 @@ def joined_by_visit(studies: Sequence["Study"], root: Path) -> list["Study"]:
     ]
 
 
-def case_ids(studies: Sequence["Study"], root: Path) -> list[str]:
+def case_ids(studies: Sequence[Study], root: Path) -> list[str]:
     """Name each study for its folder. Where several share one, their series' folders tell whose."""
     names = ["_".join(_folder(study, root)) or root.name for study in studies]
     uses = Counter(names)
@@ -45,18 +45,18 @@ def case_ids(studies: Sequence["Study"], root: Path) -> list[str]:
     ]
 
 
-def owner_trail(study: "Study", root: Path) -> Parts:
+def owner_trail(study: Study, root: Path) -> Parts:
     """Return the folders under the root from which a study's patient and visit are to be read."""
     folder = _folder(study, root)
     # A number that holds a whole case is a patient's or a visit's, even if it is the series' too.
     return _telling(folder) if folder and folder[-1].isdecimal() else _trail(study, root)
 
 
-def _folder(study: "Study", root: Path) -> Parts:
+def _folder(study: Study, root: Path) -> Parts:
     return Path(commonpath([path.parent for path in study.series])).relative_to(root).parts
 
 
-def _trail(study: "Study", root: Path) -> Parts:
+def _trail(study: Study, root: Path) -> Parts:
     """Return the folders that a study's files share, once those of its series are left out."""
     places = {(path.parent, series.number) for path, series in study.series.items()}
     # A folder that holds several series is named for none, even if it is called `t1`.

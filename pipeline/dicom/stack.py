@@ -42,7 +42,7 @@ class Frame:
     def shape(self) -> tuple[int, int]:
         return int(self.header.Columns), int(self.header.Rows)
 
-    def is_stacked_with(self, other: "Frame") -> bool:
+    def is_stacked_with(self, other: Frame) -> bool:
         mine, theirs = ((f.shape, f.echo_ms, f.is_magnitude) for f in (self, other))
         return mine == theirs and bool(np.abs(self.steps_mm - other.steps_mm).max() < _SAME_PLANE)
 

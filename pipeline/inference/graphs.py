@@ -74,7 +74,7 @@ def stored_graphs(root: Path, **expected: Any) -> Reader:
     """
     try:
         index = read_json(root / INDEX)
-    except (OSError, InputError):
+    except OSError, InputError:
         index = None
     matches = isinstance(index, dict) and all(index.get(k) == v for k, v in expected.items())
 

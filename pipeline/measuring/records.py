@@ -118,13 +118,13 @@ def read_record(path: Path) -> CaseRecord | None:
     """Return None for a file that is absent or damaged. One of a later format is an InputError."""
     try:
         stored = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
     require_known_format(stored, path)
     try:
         stored = _upgraded(stored) if stored.get("format_version") == 1 else stored
         return CaseRecord(**{each.name: stored[each.name] for each in fields(CaseRecord)})
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         return None
 
 

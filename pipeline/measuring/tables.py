@@ -74,17 +74,17 @@ class Tables:
         return cls(rows, list(problems), notes + [TREATED_BRAINS] * bool(later))
 
     @cached_property
-    def volumes(self) -> "pd.DataFrame":
+    def volumes(self) -> pd.DataFrame:
         """A row for each case."""
         return self._frame("volumes")
 
     @cached_property
-    def lesions(self) -> "pd.DataFrame":
+    def lesions(self) -> pd.DataFrame:
         """A row for each lesion."""
         return self._frame("lesions")
 
     @cached_property
-    def changes(self) -> "pd.DataFrame":
+    def changes(self) -> pd.DataFrame:
         """A row for each visit after a patient's first."""
         return self._frame("changes")
 
@@ -93,7 +93,7 @@ class Tables:
         used = {column for row in self.rows[name] for column in row}
         return [c for c in COLUMNS[name] if c in used or not c.startswith(_RARE_TISSUES)]
 
-    def _frame(self, name: str) -> "pd.DataFrame":
+    def _frame(self, name: str) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self.rows[name], columns=self.columns(name))

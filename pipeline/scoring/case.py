@@ -41,7 +41,7 @@ class CaseScorer:
             if predictions.covers_slice and truth.grid.holds(pred.grid):
                 truth = truth.cropped(truth.grid.box_around(pred.grid))
             (pred, truth), finding = paired(case, pred, file, truth, self.match_voxels), None
-        except (SchemeError, MisplacedTruthError):
+        except SchemeError, MisplacedTruthError:
             raise
         except InputError as error:
             pred, finding = empty_like(truth), str(error)

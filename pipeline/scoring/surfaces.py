@@ -55,7 +55,7 @@ class Surface:
         flat, first = padded.ravel(order="K"), self.corners @ steps
         return np.maximum.reduce([flat[first + steps @ shift] for shift in np.ndindex(2, 2, 2)])
 
-    def part(self, chosen: np.ndarray) -> "Surface":
+    def part(self, chosen: np.ndarray) -> Surface:
         """Return the chosen elements; this very surface, with its tree, if they are all."""
         if chosen.all():
             return self

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from monai.data import Dataset
@@ -18,12 +18,11 @@ from glioseg.transforms.core.errors import InputError, unwrapped
 from glioseg.transforms.tensors import plain
 
 Batch = dict[str, torch.Tensor]
-Result = TypeVar("Result")
 
 KEYS = ("image", "label")
 
 
-def prepare_all(
+def prepare_all[Result](
     dataset: Dataset, indices: Sequence[int], work: Callable[[int], Result]
 ) -> Iterator[Result]:
     """Do the work for each case in threads, and at the end refuse all the bad ones together."""

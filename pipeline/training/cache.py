@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,8 +21,6 @@ from glioseg.pipeline.training.determinism import random_steps
 from glioseg.transforms.core.components import components
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS, UNKNOWN
-
-Plan = TypeVar("Plan")
 
 _MAPPED_VOLUMES = 160  # the kernel can drop their pages, of about 35 MB a volume, at any time
 _POINTS = 1000  # kept for each kind of place
@@ -97,7 +94,7 @@ class CachedVolumes:
     def __getitem__(self, index: int) -> torch.Tensor:
         return self._resident[index] if self._resident else self._mapped(index)
 
-    def cut(self, batch: Callable[[Plan], Batch], plans: Sequence[Plan]) -> Iterator[Batch]:
+    def cut[Plan](self, batch: Callable[[Plan], Batch], plans: Sequence[Plan]) -> Iterator[Batch]:
         """Make a float32 batch from each plan; in threads, where a GPU would wait for the disk."""
 
         def in_floats(plan: Plan) -> Batch:

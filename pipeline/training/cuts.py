@@ -63,7 +63,8 @@ def tilted_patches(cuts: Sequence[Cut], rng: np.random.Generator) -> Sequence[to
     """
     indices, inside, fraction = _tilted_lattices(cuts, rng)
     rows = (cut.volume.movedim(0, 3).flatten(0, 2) for cut in cuts)
-    values = torch.stack(list(map(torch.index_select, rows, [0] * len(cuts), indices.flatten(1))))
+    pairs = zip(rows, indices.flatten(1), strict=True)
+    values = torch.stack([voxels.index_select(0, wanted) for voxels, wanted in pairs])
     values = values.mT.contiguous().unflatten(2, inside.shape[1:]) * inside[:, None]
     # Depths are labels, so they take the nearer slice.
     weights = torch.stack([fraction] * (values.shape[1] - 1) + [fraction.round()], dim=1)

@@ -1,7 +1,7 @@
 """Running a trainer and its validator so that the result is a whole run, whichever they are."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ignite.engine import Events
 
@@ -20,8 +20,6 @@ from glioseg.pipeline.training.monitor import TrainingMonitor
 from glioseg.pipeline.training.objectives import KnownVoxelsLoss
 from glioseg.pipeline.training.steps import replicated, require_fitting_samples
 from glioseg.transforms.core.errors import unwrapped
-
-Handler = TypeVar("Handler")
 
 
 class TrainingLoop:
@@ -88,7 +86,7 @@ class TrainingLoop:
                 trainer.run()
         return self.checkpoints.kept_row
 
-    def _attached(self, default: Handler) -> Handler:
+    def _attached[Handler](self, default: Handler) -> Handler:
         """Return the trainer's own handler of this kind, or else attach this one."""
         for handler in self._handlers:
             if isinstance(handler, type(default)):

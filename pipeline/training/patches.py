@@ -109,8 +109,8 @@ class PatchBatches:
         centres = np.clip(places + rng.integers(-jitter, jitter + 1), inset, last - inset)
         starts = centres - sizes // 2
         ends = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-        boxes = (tuple(map(slice, start, stop)) for start, stop in ends)
-        return list(map(Cut, volumes, boxes, axes.tolist(), places))
+        boxes = (tuple(map(slice, start, stop, strict=True)) for start, stop in ends)
+        return list(map(Cut, volumes, boxes, axes.tolist(), places, strict=True))
 
     def _place(self, case: CachedVolume, rng: np.random.Generator) -> np.ndarray:
         if case.tissues and rng.random() < self.tumour_share:

@@ -59,11 +59,11 @@ class Grid:
         shape = tuple(self.shape[axis] for axis in np.argsort(orientation[:, 0]))
         return type(self)(shape, self.affine @ orientations.inv_ornt_aff(orientation, self.shape))
 
-    def indices_of(self, other: "Grid") -> np.ndarray:
+    def indices_of(self, other: Grid) -> np.ndarray:
         """Return the affine from the other grid's voxel indices to this one's."""
         return np.linalg.solve(self.affine, other.affine)
 
-    def box_around(self, other: "Grid", margin: int = 0) -> Box:
+    def box_around(self, other: Grid, margin: int = 0) -> Box:
         """Return the box of this grid's voxels whose centres may lie in the other's view.
 
         Args:
@@ -73,9 +73,9 @@ class Grid:
         reach = affines.apply_affine(self.indices_of(other), corners)
         starts = np.clip(np.ceil(reach.min(0)) - margin, 0, self.shape).astype(int)
         stops = np.clip(np.floor(reach.max(0)) + 1 + margin, starts, self.shape).astype(int)
-        return tuple(map(slice, starts.tolist(), stops.tolist()))
+        return tuple(map(slice, starts.tolist(), stops.tolist(), strict=True))
 
-    def lattice_map(self, other: "Grid") -> np.ndarray | None:
+    def lattice_map(self, other: Grid) -> np.ndarray | None:
         """Return `indices_of` in integers if only axis order, flips and cropping differ."""
         exact = self.indices_of(other)
         rounded = np.rint(exact)
@@ -85,13 +85,13 @@ class Grid:
         permutes = np.array_equal(steps @ steps.T, np.eye(3))
         return rounded.astype(int) if on_lattice and permutes else None
 
-    def holds(self, other: "Grid") -> bool:
+    def holds(self, other: Grid) -> bool:
         """Tell whether every voxel of the other grid is one of this grid's."""
         if self.lattice_map(other) is None:
             return False
         return sorted(self.cropped(self.box_around(other)).shape) == sorted(other.shape)
 
-    def same_voxels(self, other: "Grid") -> bool:
+    def same_voxels(self, other: Grid) -> bool:
         """Tell whether the grids are one, up to axis order, flips and rounding."""
         return sorted(self.shape) == sorted(other.shape) and self.holds(other)
 
@@ -113,7 +113,7 @@ class Volume:
         """Return the grid of the last three axes."""
         return Grid(self.voxels.shape[-3:], self.affine)
 
-    def cropped(self, box: Box) -> "Volume":
+    def cropped(self, box: Box) -> Volume:
         """Return a view of a box of every channel, in its own place in the world."""
         return Volume(self.voxels[last_axes(box)], self.grid.cropped(box).affine)
 

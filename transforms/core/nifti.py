@@ -9,7 +9,7 @@ from functools import partial
 from io import BufferedIOBase
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeGuard
 
 import nibabel as nib
 import numpy as np
@@ -25,7 +25,7 @@ from glioseg.transforms.core.formats import MAX_EXTRA_BYTES, Opened
 from glioseg.transforms.core.geometry import Grid, Volume
 
 # A path; a nibabel or SimpleITK image; a MetaTensor; or (array, affine).
-Source: TypeAlias = str | PathLike[str] | SpatialImage | tuple[Any, Any] | Any
+type Source = str | PathLike[str] | SpatialImage | tuple[Any, Any] | Any
 
 _FOREIGN_SUFFIXES = (*formats.ITK_SUFFIXES, *formats.NIBABEL_SUFFIXES)
 SUFFIXES = (".nii.gz", ".nii", *_FOREIGN_SUFFIXES)

@@ -49,7 +49,7 @@ class Windows:
         """Cover a 2D mask with rectangles, joining those that would overlap."""
 
         def padded(box: Box) -> Box:
-            return tuple(map(self._padded, box, shadow.shape))
+            return tuple(map(self._padded, box, shadow.shape, strict=True))
 
         apart: list[Box] = []
         for box in ndimage.find_objects(ndimage.label(shadow)[0]):

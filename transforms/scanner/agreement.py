@@ -94,7 +94,9 @@ def _directions(scan: Volume, points_mm: np.ndarray, shifts: np.ndarray) -> np.n
     steps = np.maximum(np.rint(_STEP_MM / scan.grid.spacing_mm), 1).astype(np.intp)
     offsets = shifts[:, None, None] + np.stack([_AXES * steps, -_AXES * steps])  # (S, 2, 3, 3)
     indices = [centres[:, axis] + offsets[..., axis, None] for axis in range(3)]
-    values = scan.voxels[tuple(map(np.clip, indices, (0, 0, 0), limits))].astype(np.float32)
+    values = scan.voxels[tuple(map(np.clip, indices, (0, 0, 0), limits, strict=True))].astype(
+        np.float32
+    )
     gradients = (values[:, 0] - values[:, 1]).swapaxes(1, 2) / steps @ to_index[:3, :3]
     gradients *= ((centres >= 0) & (centres <= limits)).all(axis=1, keepdims=True)
     squares = np.square(gradients).sum(axis=2, keepdims=True)

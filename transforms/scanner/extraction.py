@@ -1,10 +1,8 @@
-"""Finding the brain in a head, by deepbet's two networks.
-
-They are called directly, since deepbet's own pipeline spends as long again around them.
-"""
+"""Finding the brain in a head, by deepbet's two networks."""
 
 from functools import cache
 from importlib.metadata import files
+from pathlib import Path
 
 import cc3d
 import numpy as np
@@ -13,6 +11,7 @@ from torch.nn import functional
 
 from glioseg.transforms.core.geometry import Volume, bounding_box
 from glioseg.transforms.scanner.background import filled
+from glioseg.transforms.scanner.linknet import Weights, brain_probabilities, read_weights
 from glioseg.transforms.scanner.outline import Outline
 
 # The cubes that the networks were trained on. At 224, the faster mask cut 5% off some tumours.
@@ -46,9 +45,7 @@ def _probabilities(network: str, head: Volume, side: int, low: float, high: floa
     cube = _resized(torch.from_numpy(np.ascontiguousarray(scaled)), (side,) * 3)
     spread, mean = torch.std_mean(cube)
     cube.sub_(mean).mul_(0.226 / spread).add_(0.449)  # as deepbet scales its input
-    # TorchScript's optimiser would profile the first calls, which costs more than it gains.
-    with torch.inference_mode(), torch.jit.optimized_execution(False):
-        probabilities = _network(network)(cube[None, None])[0, 1]
+    probabilities = brain_probabilities(_weights(network), cube)
     return Volume(probabilities.numpy(), head.grid.resized((side,) * 3).affine)
 
 
@@ -57,6 +54,6 @@ def _resized(voxels: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
 
 
 @cache
-def _network(name: str) -> torch.nn.Module:
+def _weights(name: str) -> Weights:
     path = next(file for file in files("deepbet") or () if file.name == name)
-    return torch.jit.load(str(path.locate()), map_location="cpu").eval()
+    return read_weights(Path(str(path.locate())))

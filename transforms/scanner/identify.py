@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from glioseg.transforms.core.errors import InputError
 from glioseg.transforms.core.geometry import Volume
@@ -10,8 +9,6 @@ from glioseg.transforms.core.sequences import SEQUENCES, TITLES
 from glioseg.transforms.scanner.classifier import Look, look_at
 from glioseg.transforms.scanner.contents import CLEAR_CONTRAST, MAX_FOR_T1, MIN_FOR_T1CE
 from glioseg.transforms.scanner.outline import outline_of
-
-Key = TypeVar("Key", bound=Hashable)
 
 MIN_SLICES = 10
 T1_WEIGHTED = ("t1", "t1ce")
@@ -21,7 +18,7 @@ _COARSER = 1.5  # and than so many times those of the case's finest scan
 
 
 @dataclass(frozen=True)
-class Seen(Generic[Key]):
+class Seen[Key: Hashable]:
     """For each scan, its sequence; or a sentence on why it is of no use; or one on the doubt."""
 
     sequences: dict[Key, str] = field(default_factory=dict)
@@ -58,7 +55,7 @@ def name_scans(
     return chosen, passed
 
 
-def sequences_seen(
+def sequences_seen[Key: Hashable](
     scans: Mapping[Key, Volume],
     taken: Collection[str],
     allowed: Mapping[Key, Collection[str]] | None = None,
@@ -109,7 +106,7 @@ def _why_unfit(scan: Volume, look: Look, finest_mm: float) -> str | None:
     return None
 
 
-def _by_contrast(contrasts: Mapping[Key, float]) -> dict[Key, str | None]:
+def _by_contrast[Key: Hashable](contrasts: Mapping[Key, float]) -> dict[Key, str | None]:
     """Tell T1 from T1ce, given each scan's log-odds: two against each other, else one by one."""
     if len(contrasts) == 2:
         (plain, low), (enhanced, high) = sorted(contrasts.items(), key=lambda pair: pair[1])

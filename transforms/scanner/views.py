@@ -42,4 +42,4 @@ def widened(grid: Grid, masks: Iterable[Volume], margin_mm: float, crop: bool = 
     if not crop:
         starts = np.where(indices.min(axis=0) < -0.5, starts, 0)
         stops = np.where(indices.max(axis=0) + 0.5 > grid.shape, stops, grid.shape)
-    return grid.cropped(tuple(map(slice, starts.tolist(), stops.tolist())))
+    return grid.cropped(tuple(map(slice, starts.tolist(), stops.tolist(), strict=True)))

@@ -44,9 +44,8 @@ def test_the_files_compute_the_network_at_any_size(run, exports):
     network = Config.read(run, "inference", {"device": "cpu"})["network"].requires_grad_(False)
     channels = read(run / "configs/metadata.json")["network_data_format"]["inputs"]["image"]
     image = torch.rand(2, channels["num_channels"], 240, 112)
-    program, graph = (exports(run).with_suffix(suffix) for suffix in (".pt2", ".onnx"))
-    even = torch.rand(1, channels["num_channels"], 224, 96)
-    assert torch.allclose(torch.export.load(program).module()(even), network(even), atol=1e-3)
+    script, graph = (exports(run).with_suffix(suffix) for suffix in (".ts", ".onnx"))
+    assert torch.allclose(torch.jit.load(script)(image), network(image), atol=1e-3)
     assert np.allclose(logits_of(graph, image), network(image), atol=1e-3)
     image[..., 233:, :] = image[..., 105:] = 0
     odd = logits_of(graph, image[..., :233, :105].contiguous())

@@ -75,6 +75,11 @@ def test_the_zoo_s_checks(root, tmp_path):
         "config_file": str(root / "configs/inference.json"),
     }
     bundle.verify_net_in_out("network_def", **files)
+    bundle.ckpt_export("network_def", tmp_path / "model.ts", bundle_root=str(root), **files)
+    image = example_for(root)
+    assert torch.allclose(
+        torch.jit.load(tmp_path / "model.ts").eval()(image), trained(root)(image), atol=1e-3
+    )
 
 
 def test_training_and_inference_define_one_model(root):

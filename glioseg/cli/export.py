@@ -6,7 +6,7 @@ from glioseg.cli.options import MODEL, add_output
 
 
 def define(parser: ArgumentParser) -> None:
-    """Write a model as a bundle zip, a torch.export program and ONNX."""
+    """Write a model as a bundle zip, TorchScript and ONNX."""
     parser.add_argument("model", metavar="MODEL", help=MODEL)
     add_output(parser, "the folder for the three files")
 

@@ -1,15 +1,14 @@
-"""A model for use elsewhere: a bundle zip, a torch program and ONNX."""
+"""A model for use elsewhere: a bundle zip, TorchScript and ONNX."""
 
 import glob
 import io
-import json
 import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import torch
+from monai.data import save_net_with_metadata
 
 import glioseg
 from glioseg.pipeline.bundle.config import Config
@@ -21,13 +20,12 @@ from glioseg.pipeline.model_folders import PROVENANCE, WEIGHTS, find_bundle
 from glioseg.transforms.core.extras import require_extra
 
 _NO_RECORD = ".export"  # an export is never taken up again, so it leaves no such file
-_EXAMPLE_SIDE = 64
 _WHEEL = f"glioseg-{glioseg.__version__}-py3-none-any.whl"
 _WHEEL_TAGS = "Wheel-Version: 1.0\nGenerator: glioseg\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def export_model(model: str, folder: Path) -> list[Path]:
-    """Write `<name>.zip`, `<name>.pt2` and `<name>.onnx`, and return their paths.
+    """Write `<name>.zip`, `<name>.ts` and `<name>.onnx`, and return their paths.
 
     Args:
         model: a run's folder or a shipped bundle's name, which gives the files their name.
@@ -37,11 +35,11 @@ def export_model(model: str, folder: Path) -> list[Path]:
     root, folder = find_bundle(model), absolute_path(folder)
     config = Config.read(root, "inference", {"device": "cpu"})
     network, metadata = config["network"], read_json(root / "configs/metadata.json")
-    names = [f"{root.name}{suffix}" for suffix in (".zip", ".pt2", ".onnx")]
+    names = [f"{root.name}{suffix}" for suffix in (".zip", ".ts", ".onnx")]
     with claimed(folder, _NO_RECORD, map(glob.escape, names)):
         contents = (
             _bundle_zip(root),
-            _program(network, metadata),
+            _torchscript(network, metadata),
             onnx_file(config, network, metadata),
         )
         for name, content in zip(names, contents, strict=True):
@@ -49,14 +47,9 @@ def export_model(model: str, folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def _program(network: torch.nn.Module, metadata: dict[str, Any]) -> bytes:
-    """Return the network as `torch.export` saves it, for any batch and sides that it can take."""
-    image = metadata["network_data_format"]["inputs"]["image"]
-    sides = [_EXAMPLE_SIDE] * len(image["spatial_shape"])
-    example, buffer = torch.zeros(2, image["num_channels"], *sides), io.BytesIO()
-    free = dict.fromkeys((0, *range(2, example.ndim)), torch.export.Dim.AUTO)
-    program = torch.export.export(network, (example,), dynamic_shapes=[free])
-    torch.export.save(program, buffer, extra_files={"metadata.json": json.dumps(metadata)})
+def _torchscript(network: torch.nn.Module, metadata: dict) -> bytes:
+    buffer = io.BytesIO()
+    save_net_with_metadata(torch.jit.script(network), buffer, False, meta_values=metadata)
     return buffer.getvalue()
 
 

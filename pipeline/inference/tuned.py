@@ -44,7 +44,7 @@ def tuned(network: Any, precision: str, device: torch.device) -> Forward:
     """
     if device.type == "cpu" and (graphs := graphs_of(network, precision)):
         return lambda x: torch.from_numpy(mean_logits(graphs, x.flatten(1, -3).numpy(force=True)))
-    if isinstance(network, nn.Module) and not isinstance(network, torch.fx.GraphModule):
+    if isinstance(network, nn.Module) and not isinstance(network, torch.jit.ScriptModule):
         if is_3d(network):
             raise InputError(
                 "The network is 3D, but the config's `inferer` cuts slices. Give it a 3D one, such "

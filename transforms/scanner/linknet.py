@@ -1,6 +1,6 @@
 """deepbet's 3D LinkNet, computed from its weights.
 
-deepbet ships its networks as TorchScript, which torch no longer loads.
+deepbet ships its networks as TorchScript, which torch does not support on Python 3.14.
 """
 
 import pickle

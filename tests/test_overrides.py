@@ -277,7 +277,7 @@ def test_a_run_records_the_user_s_own_items(small, tmp_path):
     "changes",
     [
         {"image_size": 32},
-        {"network": expression("@network_def.apply(monai.networks.utils.normal_init)")},
+        {"network": expression("torch.nn.Threshold(0.1, -9)")},  # takes all the brain for tumour
         {"validate::inferer": expression("lambda image, network: -network(image)")},
     ],
 )

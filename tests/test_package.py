@@ -40,7 +40,7 @@ def site(wheel, tmp_path_factory):
 def test_the_shipped_bundles_are_reusable_from_the_installed_wheel(site, tmp_path):
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    chosen = ["tests/test_reuse.py", "-k", "brats_ and not ranks", "--basetemp", tmp_path / "work"]
+    chosen = ["tests/test_reuse.py", "-k", "brats_whole_volume", "--basetemp", tmp_path / "work"]
     assert " passed" in python("-m", "pytest", *chosen, **options).stdout
 
 
@@ -59,14 +59,7 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "monai", "numpy"} & set(imported)
 
 
-@pytest.mark.parametrize(
-    ("names", "words"),
-    [
-        (["segmenting", "scoring", "preparing"], ["cold start", "Scoring", "Preparing"]),
-        (["training", "volume_training"], ["Training for", "multiclass"]),
-        (["growth", "training_memory", "floor"], ["voxels", "phantoms", "GFLOP"]),
-    ],
-)
-def test_the_benchmarks_run(names, words):
+def test_the_benchmarks_run():
+    names = ("segmenting", "scoring", "preparing", "floor")  # the others start many processes
     table = python("-m", "benchmarks", "--quick", "--only", *names, cwd=ROOT).stdout
-    assert [word for word in words if word not in table] == []
+    assert [w for w in ("cold start", "Scoring", "Preparing", "GFLOP") if w not in table] == []

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import runpy
@@ -147,23 +148,24 @@ def test_two_rounds_of_federated_training(run, phantoms, tmp_path):
         assert client.trainer.state.metrics["learning_rate"] == pytest.approx(0.01 * factor)
 
 
-@pytest.mark.parametrize("name", BUNDLES)
-def test_two_ranks_end_with_equal_weights(name, phantoms, tmp_path):
+def test_two_ranks_end_with_equal_weights(phantoms, tmp_path):
     script = tmp_path / "ranks.py"
     script.write_text(
         "import json, os, sys, torch, glioseg\n"
         "from glioseg.pipeline.bundle.config import Config\n"
         "from glioseg.pipeline.bundle.jobs import run_job\n"
-        "root, settings = glioseg.find_bundle(sys.argv[1]), json.loads(sys.argv[2])\n"
-        "config = Config.read(root, 'train', settings, ['multi_gpu_train.json'])\n"
-        "run_job(config)\n"
-        "torch.save(config['network'].state_dict(), os.environ['RANK'] + '.pt')\n"
+        "torch.distributed.init_process_group('gloo')\n"
+        "for name, settings in json.loads(sys.argv[1]).items():\n"
+        "    root = glioseg.find_bundle(settings.pop('bundle', name))\n"
+        "    settings |= {'dataset_dir': sys.argv[2], 'output_dir': name, 'device': 'cpu'}\n"
+        "    config = Config.read(root, 'train', settings, ['multi_gpu_train.json'])\n"
+        "    run_job(config)\n"
+        "    torch.save(config['network'].state_dict(), name + os.environ['RANK'])\n"
+        "torch.distributed.destroy_process_group()\n"
     )
-    settings = {key: value for key, value in QUICK[name].items() if key != "bundle"}
-    settings |= {"dataset_dir": str(phantoms), "output_dir": "run", "device": "cpu"}
-    python(*TORCHRUN, script, name, json.dumps(settings), cwd=tmp_path)
-    for rank in (0, 1):
-        assert same_weights(torch.load(tmp_path / f"{rank}.pt"), weights(tmp_path / "run"))
+    python(*TORCHRUN, script, json.dumps(QUICK), phantoms, cwd=tmp_path)
+    for name, rank in itertools.product(BUNDLES, (0, 1)):
+        assert same_weights(torch.load(tmp_path / f"{name}{rank}"), weights(tmp_path / name))
 
 
 def test_two_ranks_score_each_case_once(volume_run, data, tmp_path):

@@ -152,7 +152,7 @@ def test_evaluation_takes_every_case_not_trained_on_by_default(class_run):
 
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_a_killed_run_resumes_to_the_same_weights(bundle, phantoms, tmp_path):
-    settings = QUICK[bundle] | {"epochs": 6, "dropout": 0.1}
+    settings = QUICK[bundle] | {"epochs": 6, "val_interval": 3, "dropout": 0.1}
     killed, root = tmp_path / "killed", glioseg.find_bundle(bundle)
     arguments = bundle_arguments(
         root, ["train.json"], dataset_dir=phantoms, output_dir=killed, **settings

@@ -40,7 +40,8 @@ def make_phantom(
         return ndimage.zoom(ndimage.zoom(coarse, 2), np.divide(shape, 2 * cells), order=1)
 
     def distance(centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
-        return np.sqrt(sum(((x - c) / r) ** 2 for x, c, r in zip(axes, centre, radii, strict=True)))
+        x, y, z = ((axis - c) / r for axis, c, r in zip(axes, centre, radii, strict=True))
+        return np.sqrt(x**2 + y**2 + z**2)
 
     folds, lumps = texture(20), texture(9)
     brain = distance((0, 0, 0), (0.6, 0.73, 0.9))

@@ -100,7 +100,7 @@ def _finish(config: Config, provenance: Provenance, folder: Path) -> None:
 def _sample_images(config: Config) -> Iterator[Any]:
     """Yield training cases as inference will see them, in an order that mixes the data sets."""
     items = items_of(config["train::dataset"])
-    for index in np.random.default_rng(0).permutation(len(items)):
+    for index in np.random.default_rng(0).permutation(len(items)).tolist():
         yield config["validate::dataset::transform"](items[index])["image"]
 
 

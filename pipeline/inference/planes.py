@@ -41,11 +41,7 @@ class ThreePlaneInferer(Inferer):
         **search: Any,
     ) -> None:
         self.precision = precision
-        self.search: dict[str, Any] = {
-            "planes": planes,
-            "slice_step": slice_step,
-            "scout_step": scout_step,
-        } | search
+        self.search = dict(search, planes=planes, slice_step=slice_step, scout_step=scout_step)
         Search(**self.search)  # so that an unknown setting is refused before any case is read
 
     @torch.no_grad()

@@ -50,7 +50,7 @@ def tuned(network: Any, precision: str, device: torch.device) -> Forward:
                 "The network is 3D, but the config's `inferer` cuts slices. Give it a 3D one, such "
                 "as SlidingWindowInferer, as the overlay segresnet.json does."
             )
-        network = folded(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = folded(network).to(memory_format=torch.channels_last)
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
         pixels = len(batch) * math.prod(batch.shape[-2:])

@@ -49,7 +49,7 @@ class ScanClassifier(nn.Module):
 def train_classifier(examples: Examples, steps: int) -> ScanClassifier:
     """Return the network after so many batches; the same examples give the same weights."""
     torch.manual_seed(0)
-    network = ScanClassifier().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = ScanClassifier().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, steps, pct_start=0.1)
     for slices, answers in progress(_batches(examples, steps), steps, "Training", unit="step"):

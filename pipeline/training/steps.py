@@ -27,7 +27,7 @@ def on_device(network: nn.Module, device: torch.device, sync_batch_norm: bool = 
     if sync_batch_norm and device.type == "cuda" and world_size() > 1:
         network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
     if _kernel_dims(network) == {2}:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     return network.to(device)
 
 

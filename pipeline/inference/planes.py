@@ -41,7 +41,8 @@ class ThreePlaneInferer(Inferer):
         **search: Any,
     ) -> None:
         self.precision = precision
-        self.search = dict(search, planes=planes, slice_step=slice_step, scout_step=scout_step)
+        self.search = search
+        search.update(planes=planes, slice_step=slice_step, scout_step=scout_step)
         Search(**self.search)  # so that an unknown setting is refused before any case is read
 
     @torch.no_grad()

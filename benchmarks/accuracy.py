@@ -20,6 +20,7 @@ from benchmarks.scanner_like import motion_error_mm, random_motion, scanner_like
 from glioseg.pipeline.cases.case import Case
 from glioseg.pipeline.cases.patients import patient_key, patient_keys
 from glioseg.pipeline.model_folders import read_provenance
+from glioseg.pipeline.process import keep_freed_memory
 from glioseg.pipeline.scoring.scores import score_masks
 from glioseg.transforms.core.doubt import doubtful_regions
 from glioseg.transforms.core.geometry import Volume
@@ -62,6 +63,7 @@ class Patient:
             row |= {f"{figure} {region}": own[figure] for region, own in scores.items()}
             row[figure] = np.mean([own[figure] for own in scores.values()])
         doubtful = set(doubtful_regions(result.region_doubt))
+        row |= {f"doubt {region}": result.region_doubt[region] for region in scores}
         return row | {"flagged": bool(doubtful & set(scores))}
 
 
@@ -80,7 +82,7 @@ def _flag_record(title: str, table: pd.DataFrame) -> str:
 def scores(patients: list[Patient]) -> Iterator[str]:
     """Dice at default settings, from the files as they are."""
     table = pd.DataFrame(patient.scored(patient.result) for patient in patients)
-    yield _table(table.filter(regex="^(case|dice|flagged)"))
+    yield _table(table.filter(regex="^(case|dice|doubt|flagged)"))
     yield _table(table.groupby("set").mean(numeric_only=True).T)
     yield _flag_record("the sequences that they have", table)
 
@@ -168,6 +170,7 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--only", nargs="+", choices=studies, default=list(studies))
     args = parser.parse_args()
+    keep_freed_memory()
     seen = patient_keys(read_provenance(glioseg.find_bundle(args.model))["trained_on"])
     segment = partial(glioseg.segment, model=args.model)
     cases = [c for c in glioseg.find_cases(args.data).cases if patient_key(c.patient) not in seen]

@@ -39,6 +39,14 @@ def test_a_network_that_needs_context_gives_the_same_mask_as_on_whole_slices():
     assert dice(sparse[10:60, 10:50, 10:80], dense[10:60, 10:50, 10:80]) > 0.99
 
 
+@pytest.mark.parametrize(("blank", "expected"), [(1, -0.5), (0, 0.2), (3, 0.2)])
+def test_the_logits_lean_to_tumour_without_t1ce_or_flair(blank, expected):
+    image = np.ones((4, 40, 40, 40), np.float32)
+    image[blank] = 0
+    logits = three_plane_logits(image, lambda slabs: np.full_like(slabs[:, :3], -0.5))
+    assert logits[:, 20, 20, 20] == pytest.approx([expected] * 3, abs=1e-4)
+
+
 def test_slabs_hold_each_channel_s_neighbours_and_zeros_beyond_the_image():
     image = np.arange(1, 6) * np.array([1, 10]).reshape(2, 1, 1, 1) * np.ones((2, 2, 1))
     cut = slabs(image, (slice(-1, 2), slice(0, 2), slice(0, 5)), axis=2, step=2)

@@ -19,6 +19,7 @@ from glioseg.pipeline.inference.graphs import stored_graphs
 from glioseg.pipeline.inference.origin import describe_runs
 from glioseg.pipeline.inference.tracing import float_graph
 from glioseg.transforms.core.cleanup import Limits
+from glioseg.transforms.core.planes import Search
 
 _AROUND_THE_NETWORK = ("preprocessing", "inferer", "postprocessing")
 _VOLUME = (
@@ -38,7 +39,8 @@ _STEPS = {
         "one after. Height and width are the two other RAS axes, in their order.",
         "planes": "Run every `slice_step`-th slice of each of `planes`, and interpolate the logits "
         "between. Average the planes' sigmoids. glioseg skips the places where an axial pass over "
-        "every `scout_step`-th slice finds nothing.",
+        "every `scout_step`-th slice finds nothing. If the first or the last sequence is absent, "
+        f"it adds {Search.lean} to the logit of that average.",
         "postprocessing": _CLEAN_UP,
     },
     "brats_multiclass": {

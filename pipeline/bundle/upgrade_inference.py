@@ -13,6 +13,7 @@ _OLD_DEFAULTS: dict[str, dict[str, Any]] = {
         "context": 6,
         "candidate_logit": -0.5,
         "aligned": False,
+        "lean": 0,
         "dense": "@dense",
     },
     "glioseg.PatchBatches": {"thick_share": 0, "bright_share": 0, "tilted_share": 0},

@@ -39,9 +39,9 @@ class Limits:
             With None, no piece is.
     """
 
-    min_sure_voxels: int = 500
+    min_sure_voxels: int = 200
     min_sure_core_voxels: int = 20
-    min_speck_voxels: int = 50
+    min_speck_voxels: int = 100
     min_enhancing_voxels: int = 200
     min_sure_focus_voxels: int | None = 10
 

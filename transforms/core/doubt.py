@@ -7,10 +7,10 @@ import numpy as np
 from glioseg.transforms.core.cleanup import Dropped
 from glioseg.transforms.core.labels import NETWORK_REGIONS, REGION_DEPTHS
 
-DOUBTFUL = {"WT": 0.15, "TC": 0.15, "ET": 0.2}  # the model card gives the flag's record
+DOUBTFUL = {"WT": 0.15, "TC": 0.2, "ET": 0.2}  # docs/scoring.md gives the flag's record
 _NAMES = {"WT": "whole tumour", "TC": "core", "ET": "enhancing tumour"}
 _NEGLIGIBLE = 0.05
-_EMPTY_MM3 = 5000
+_EMPTY_MM3 = 15_000  # an empty region has a doubt of 0.5 where this much is expected in it
 
 
 def region_doubt(probabilities: np.ndarray, dropped: Sequence[Dropped] = ()) -> dict[str, float]:

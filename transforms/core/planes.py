@@ -32,16 +32,19 @@ class Search:
         aligned: cut windows on the lattice of the network's pooling, as whole slices are.
         dense: look at whole slices throughout the brain, without scouting.
         slices_per_call: few make the windows follow the tumour's outline; a GPU wants many.
+        lean: added to the logits where the first or the last channel is blank. Those are T1ce and
+            FLAIR, and without either, a network finds too little.
     """
 
     planes: Sequence[str] = tuple(PLANES)
     slice_step: int = 2
     scout_step: int = 5
-    candidate_logit: float = -2.5
+    candidate_logit: float = -1.5
     context: int = 12
     aligned: bool = True
     dense: bool = False
     slices_per_call: int = 6
+    lean: float = 0.7
 
     def windows(self, step: int, reach: int = 0, context: int = 0) -> Windows:
         """Return the way to cut windows for one pass."""
@@ -76,8 +79,11 @@ def three_plane_probabilities(
             votes[last_axes(box)] += sigmoid(logits, out=logits)
             boxes.append(box)
     box = hull(*boxes) if boxes else (slice(0, 1),) * 3
-    total = votes[last_axes(box)]
-    return box, np.divide(total, len(search.planes), out=total)
+    mean = votes[last_axes(box)]
+    mean /= len(search.planes)
+    if not (_has_signal(image[0]) and _has_signal(image[-1])):
+        mean /= mean + (1 - mean) * math.exp(-search.lean)
+    return box, mean
 
 
 def three_plane_logits(image: np.ndarray, forward: Forward, **settings: Any) -> np.ndarray:
@@ -96,6 +102,10 @@ def sigmoid(logits: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     result *= 0.5
     result += 0.5
     return result
+
+
+def _has_signal(channel: np.ndarray) -> bool:
+    return bool(channel[::4, ::4].any())
 
 
 def _scout(image: np.ndarray, forward: Forward, search: Search) -> np.ndarray:

@@ -40,7 +40,7 @@ class Search:
     slice_step: int = 2
     scout_step: int = 5
     candidate_logit: float = -1.5
-    context: int = 12
+    context: int = 16
     aligned: bool = True
     dense: bool = False
     slices_per_call: int = 6

@@ -2,6 +2,9 @@ PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 READY = .venv/.ready
 
+# The tests and benchmarks start many processes, and each would compile our source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test bench gpu
 
 demo: $(READY)
@@ -24,5 +27,6 @@ gpu: $(READY)
 $(READY): setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[scanner,export,dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--editable ".[scanner,export,dev]"
 	touch $@

@@ -34,7 +34,7 @@ def _commands(data: Path, out: Path) -> dict[str, list[object]]:
     return {
         "manifest": [data, "--labels=brats2020"],
         "segment": [data, "-o", out / "masks"],
-        "measure": [out / "masks", data, "-o", out / "tables"],
+        "measure": [data, data, "--labels=brats2020", "-o", out / "tables"],
         "evaluate": [out / "masks", data, "--labels=brats2020", "-o", out / "scores"],
     }
 
@@ -48,7 +48,7 @@ def _compared(change: str, large: Path, small: Path, work: Path) -> Iterator[Row
 
 
 def growth(args: Namespace, work: Path) -> Iterator[Row]:
-    """Whole commands from a cold start, with their reports."""
+    """Whole commands from a cold start, with their reports. `measure` takes the true masks."""
     case = repeated(args.volumes, 1, work / "one") / "case0000"
     finer = _ten_times_finer(case, work / "fine")
     yield from _compared("ten times the voxels", finer, case, work / "voxels")
@@ -58,7 +58,7 @@ def growth(args: Namespace, work: Path) -> Iterator[Row]:
     yield from _compared(f"{count} cases and one", args.volumes, case, batches)
     masks = batches / "large/masks"
     calls = {
-        "measure": lambda: glioseg.measure(masks, args.volumes),
+        "measure": lambda: glioseg.measure(args.volumes, args.volumes, labels="brats2020"),
         "evaluate": lambda: glioseg.evaluate(masks, args.volumes, labels="brats2020"),
     }
     for name, call in calls.items():

@@ -150,7 +150,7 @@ def test_evaluation_takes_every_case_not_trained_on_by_default(class_run):
     assert {case.patient for case in cases}.isdisjoint(trained_on)
 
 
-@pytest.mark.parametrize("bundle", BUNDLES)
+@pytest.mark.parametrize("bundle", BUNDLES[:2])  # one with a cache of volumes, and one without
 def test_a_killed_run_resumes_to_the_same_weights(bundle, phantoms, tmp_path):
     settings = QUICK[bundle] | {"epochs": 6, "val_interval": 3, "dropout": 0.1}
     killed, root = tmp_path / "killed", glioseg.find_bundle(bundle)

@@ -27,6 +27,6 @@ gpu: $(READY)
 $(READY): setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--editable ".[scanner,export,dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[scanner,export,dev]"
+	$(BIN)/python -c "import glioseg.pipeline.bundle.jobs, onnxruntime"  # uv compiles no bytecode
 	touch $@

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 import glioseg
+from glioseg.pipeline.bundle.config import Config
+from glioseg.pipeline.bundle.jobs import run_job
 from glioseg.transforms.core.mask_files import read_mask
-from tests.helpers import bundle_arguments, dice, in_ras, python, read, reoriented, scans_of, voxels
+from tests.helpers import dice, in_ras, read, reoriented, scans_of, voxels
 from tests.layouts import LAYOUTS
 
 
@@ -43,7 +45,7 @@ def test_every_orientation_gives_the_same_mask(codes, case, expected):
 def test_the_middle_slice_weights_score_what_their_record_says(real_data, tmp_path):
     root = glioseg.find_bundle("brats_middle_slice")
     settings = {"dataset_dir": real_data / "slices", "output_dir": tmp_path, "report": False}
-    python(*bundle_arguments(root, ["train.json", "evaluate.json"], **settings))
+    run_job(Config.read(root, "evaluate", settings))
     recorded = read(root / "models/provenance.json")["kept"]["validation/dice_pooled"]
     assert read(tmp_path / "metrics.json")["dice_pooled"] == pytest.approx(recorded, abs=0.003)
     assert recorded >= 0.78

@@ -28,8 +28,8 @@ def run(args: Namespace) -> None:
 
     keep_freed_memory()
     out = args.output.absolute()
-    data = write_phantoms(out / "phantoms", 10)
-    run = glioseg.train(data, out / "run", epochs=4, steps_per_epoch=60, val_interval=2, **_RECIPE)
+    data = write_phantoms(out / "phantoms", 8)
+    run = glioseg.train(data, out / "run", epochs=3, steps_per_epoch=60, val_interval=3, **_RECIPE)
     cases = glioseg.find_cases(run / "split.json").cases
     held_out = CaseList([case for case in cases if "training" not in case.sides.values()])
     glioseg.segment_cases(held_out, out / "masks", model=run)

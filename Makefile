@@ -28,5 +28,5 @@ $(READY): setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[scanner,export,dev]"
-	$(BIN)/python -c "import glioseg.pipeline.bundle.jobs, onnxruntime"  # uv compiles no bytecode
+	$(BIN)/python -c "import glioseg.pipeline.bundle.jobs"  # uv compiles no bytecode
 	touch $@

@@ -60,6 +60,6 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_benchmarks_run():
-    names = ("segmenting", "scoring", "preparing")  # the others start many processes
+    names = ("segmenting", "scoring", "preparing", "floor")  # the others start many processes
     table = python("-m", "benchmarks", "--quick", "--only", *names, cwd=ROOT).stdout
-    assert [w for w in ("cold start", "Scoring", "Preparing") if w not in table] == []
+    assert [w for w in ("cold start", "Scoring", "Preparing", "GFLOP") if w not in table] == []
